@@ -1,0 +1,36 @@
+//! What a module says about itself.
+
+use serde::Serialize;
+
+use crate::Declared;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Description {
+    pub name: &'static str,
+    pub version: &'static str,
+    /// One line for `wasm-ccm explain`.
+    pub about: &'static str,
+    pub annotations: Vec<Declared>,
+    /// An annotation with one of these prefixes that is not declared draws a warning.
+    #[serde(skip)]
+    pub annotation_prefixes: &'static [&'static str],
+    pub settings: Vec<Setting>,
+    pub abilities: Vec<Ability>,
+    /// The grant that the module needs, as YAML.
+    pub grant: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Setting {
+    pub key: &'static str,
+    pub meaning: &'static str,
+}
+
+/// An optional method of [`Provider`](crate::Provider) that the module implements.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ability {
+    Configure,
+    Survey,
+    Instances,
+}

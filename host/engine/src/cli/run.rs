@@ -1,0 +1,188 @@
+//! `wasm-ccm run`: wins the Lease, then runs the controllers until told to stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use kube::Client;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::flags::{Controller, RunFlags};
+use super::offline::find_built_in;
+use crate::cluster::lease::Election;
+use crate::cluster::{Caches, Events, Records, client};
+use crate::controllers::services::{self, ServiceController};
+use crate::controllers::swap::{Swapper, Tools};
+use crate::controllers::{Context, drift, node_init, node_lifecycle};
+use crate::modules::{Binding, BuiltIn, Catalog, Registry};
+use crate::reconcile::{World, Writer};
+use crate::sandbox::Sandbox;
+
+/// Within Kubernetes' default grace period.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub async fn run(flags: RunFlags, built_in: &'static [BuiltIn]) -> Result<u8> {
+    let (controllers, lease) = (flags.controllers()?, flags.lease()?);
+    if !flags.unused.0.is_empty() {
+        warn!("these flags are accepted and have no effect: --{}", flags.unused.0.join(", --"));
+    }
+    let stop = stop_on_signal()?;
+    if flags.dry_run {
+        return stop
+            .run_until_cancelled(super::plan::follow(flags, built_in))
+            .await
+            .unwrap_or(Ok(0));
+    }
+    let config = flags.cluster.config().await?;
+    let client = client::throttled(config.clone(), flags.kube_api_qps, flags.kube_api_burst)?;
+    let catalog = Catalog::watch(&client, &flags.cluster.namespace, built_in).await?;
+    check_default_module(&flags, &client, &catalog).await?;
+
+    let lead = lead(&flags, &controllers, client, catalog, stop.clone());
+    let Some((lease, timing)) = lease else { return lead.await.map(|()| 0) };
+    // A client of its own, so that a burst of writes cannot delay a renewal.
+    let mut election = Election::new(Client::try_from(config)?, &lease, timing);
+    if stop.run_until_cancelled(election.acquire()).await.is_none() {
+        return Ok(0);
+    }
+    let led = tokio::select! {
+        led = lead => led,
+        lost = election.hold() => return Err(lost),
+    };
+    // After a failure a write may still be in flight, so the Lease is left to expire.
+    led?;
+    timeout(FLUSH_TIMEOUT, election.release()).await??;
+    Ok(0)
+}
+
+/// Fails at once on what no retry can mend, as a vendor's controller does.
+async fn check_default_module(flags: &RunFlags, client: &Client, catalog: &Catalog) -> Result<()> {
+    let Some(name) = flags.routing().default_module else {
+        info!(
+            "without --cloud-provider, only Services of the classes wasm-ccm.dev/NAME are served"
+        );
+        return Ok(());
+    };
+    if !catalog.names().contains(&name) {
+        find_built_in(&name, catalog.built_in)
+            .map_err(|cause| anyhow!("--cloud-provider: no ConfigMap offers it, and {cause}"))?;
+    }
+    // A grant that is broken or absent can be mended while the controller runs.
+    if let Ok(Some(grant)) = catalog.grant(&name) {
+        Binding::new(grant, &flags.environment(client))
+            .await
+            .map_err(|cause| anyhow!("module {name}: {cause:#}"))?;
+    }
+    Ok(())
+}
+
+async fn lead(
+    flags: &RunFlags,
+    controllers: &[Controller],
+    client: Client,
+    catalog: Arc<Catalog>,
+    stop: CancellationToken,
+) -> Result<()> {
+    let (caches, records) =
+        tokio::try_join!(Caches::watch(&client), Records::load(&client, &flags.cluster.namespace))?;
+    let events = Events::new(client.clone());
+    let (registry, wanted) = Registry::new();
+    let context = Context {
+        world: Arc::new(World { caches, records, routing: flags.routing() }),
+        writer: Arc::new(Writer {
+            client: client.clone(),
+            events: events.of("service-controller"),
+            locks: Arc::default(),
+        }),
+        registry,
+    };
+    let sandbox = Sandbox::new(flags.module_cpu_limit)?;
+    let swapper = Swapper::new(Tools {
+        context: context.clone(),
+        catalog,
+        sandbox,
+        environment: flags.environment(&client),
+    });
+
+    let mut endless = JoinSet::new();
+    endless.spawn(swapper.clone().run(wanted));
+    if let Some(name) = &context.world.routing.default_module {
+        match context.registry.get(name).await.module {
+            Ok(module) => info!("{} serves", module.title()),
+            Err(reason) => warn!("{reason}"),
+        }
+        start_node_controllers(&mut endless, flags, controllers, &context);
+    }
+
+    let mut services = JoinSet::new();
+    if controllers.contains(&Controller::Service) {
+        let options = services::Options {
+            width: flags.concurrent_service_syncs.get(),
+            first_retry: flags.retry_delay,
+            cloud_timeout: flags.cloud_timeout,
+        };
+        let recheck = Arc::new(Notify::new());
+        endless.spawn(drift::run(
+            context.clone(),
+            swapper.clone(),
+            recheck.clone(),
+            flags.drift_interval,
+        ));
+        services
+            .spawn(ServiceController::new(context, swapper, options).run(recheck, stop.clone()));
+    }
+    info!("the controllers are running");
+
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => {}
+        Some(ended) = endless.join_next() => bail!("a controller stopped: {ended:?}"),
+        Some(ended) = services.join_next() => bail!("the service controller stopped: {ended:?}"),
+    }
+    endless.abort_all();
+    timeout(STOP_TIMEOUT, services.join_all())
+        .await
+        .map_err(|_| anyhow!("passes were still running after {STOP_TIMEOUT:?}"))?;
+    timeout(FLUSH_TIMEOUT, events.flush()).await.ok();
+    Ok(())
+}
+
+fn start_node_controllers(
+    tasks: &mut JoinSet<()>,
+    flags: &RunFlags,
+    controllers: &[Controller],
+    context: &Context,
+) {
+    if controllers.contains(&Controller::Node) {
+        let width = flags.concurrent_node_syncs.get();
+        let refresh_width =
+            Some(flags.concurrent_node_status_updates).filter(|&it| it > 0).unwrap_or(width);
+        tasks.spawn(node_init::run(context.clone(), width));
+        tasks.spawn(node_init::refresh_addresses(
+            context.clone(),
+            flags.node_status_update_frequency,
+            refresh_width,
+        ));
+    }
+    if controllers.contains(&Controller::NodeLifecycle) {
+        tasks.spawn(node_lifecycle::run(context.clone(), flags.node_monitor_period));
+    }
+}
+
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

@@ -1,0 +1,146 @@
+//! `wasm-ccm translate`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueEnum};
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::flags::SettingFlags;
+use super::{offline, print, print_json};
+use crate::manifests;
+use crate::model::wit::{Severity, Translation};
+use crate::model::{Grant, Service};
+use crate::modules::{Binding, BuiltIn, Module, Session};
+use crate::reconcile::{self, Routing};
+
+const REFUSED: u8 = 1;
+const WIDTH: usize = 16;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A built-in module's name, or a component's file
+    #[arg(long, value_name = "NAME|FILE.wasm")]
+    module: String,
+    /// Manifests: a file, a folder, or - for standard input. May be repeated
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    settings: SettingFlags,
+    /// The output's format
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+#[derive(Serialize)]
+struct Output {
+    results: Vec<Translated>,
+}
+
+#[derive(Serialize)]
+struct Translated {
+    kind: &'static str,
+    namespace: String,
+    name: String,
+    module: String,
+    spec: Option<Value>,
+    diagnostics: Vec<Said>,
+}
+
+#[derive(Serialize)]
+struct Said {
+    severity: &'static str,
+    field: String,
+    message: String,
+}
+
+pub async fn run(arguments: Arguments, built_in: &'static [BuiltIn]) -> Result<u8> {
+    let files = arguments.files.clone();
+    let read = async { tokio::task::spawn_blocking(move || manifests::read(&files)).await? };
+    let (caches, module) = tokio::try_join!(read, load(&arguments, built_in))?;
+    let session = module.session(&caches).await.map_err(|error| anyhow!("{}", error.message()))?;
+
+    let mut services = caches.services.values();
+    services.retain(|service| service.is_load_balancer);
+    if services.is_empty() {
+        eprintln!("note: the input has no Service of type LoadBalancer");
+    }
+    let mut tasks = stream::iter(services)
+        .map(|service| tokio::spawn(translate(session.clone(), service)))
+        .buffered(WIDTH);
+    let mut output = Output { results: Vec::new() };
+    while let Some(translated) = tasks.next().await {
+        output.results.extend(translated??);
+    }
+
+    match arguments.output {
+        Format::Yaml => print(&serde_saphyr::to_string(&output)?)?,
+        Format::Json => print_json(&output)?,
+    }
+    Ok(if output.results.iter().any(|result| result.spec.is_none()) { REFUSED } else { 0 })
+}
+
+async fn load(arguments: &Arguments, built_in: &[BuiltIn]) -> Result<Arc<Module>> {
+    let (_, compiled) = offline::load(&arguments.module, built_in).await?;
+    let description = &compiled.description;
+    for (key, _) in &arguments.settings.overrides {
+        let known: Vec<_> =
+            description.settings.iter().map(|setting| setting.key.as_str()).collect();
+        ensure!(
+            known.contains(&key.as_str()),
+            "--set {key}: the module's settings are: {}",
+            known.join(", ")
+        );
+    }
+    let environment = arguments.settings.offline();
+    if let Some(path) = &environment.cloud_config {
+        std::fs::metadata(path).with_context(|| format!("--cloud-config {}", path.display()))?;
+    }
+    // A file must not pick variables of the caller's to read, and the result must not depend on them.
+    let mut grant = match offline::find_built_in(&description.name, built_in) {
+        Ok(module) => Grant::parse(module.grant)?,
+        Err(_) => Grant::clone(&compiled.asks),
+    };
+    grant.settings.values_mut().for_each(|source| source.env = None);
+    Ok(Module::new(compiled, Binding::new(grant, &environment).await?, false))
+}
+
+async fn translate(session: Session, service: Arc<Service>) -> Result<Option<Translated>> {
+    let (key, module) = (service.key.clone(), session.module.name().to_owned());
+    let routing = Routing { default_module: Some(module.clone()) };
+    let class = service.input.class.as_deref();
+    let translation = if routing.module_for_class(class) == routing.default_module {
+        let translation = reconcile::translate(&session, service.clone()).await;
+        translation.map_err(|error| anyhow!("Service {key}: {}", error.message()))?
+    } else {
+        None
+    };
+    let Some(Translation { diagnostics, desired, .. }) = translation else {
+        let why = class.map(|class| format!(" (loadBalancerClass {class})")).unwrap_or_default();
+        eprintln!("note: {module} does not serve the Service {key}{why}");
+        return Ok(None);
+    };
+    let spec = desired.map(|desired| serde_json::from_str(&desired.spec)).transpose();
+    let diagnostics = diagnostics.into_iter().map(|it| Said {
+        severity: if it.severity == Severity::Error { "error" } else { "warning" },
+        field: it.field,
+        message: it.message,
+    });
+    Ok(Some(Translated {
+        spec: spec.with_context(|| format!("Service {key}: the module's spec is not JSON"))?,
+        diagnostics: diagnostics.collect(),
+        kind: "Service",
+        namespace: key.namespace,
+        name: key.name,
+        module,
+    }))
+}

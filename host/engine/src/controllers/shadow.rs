@@ -1,0 +1,157 @@
+//! Runs a candidate over everything that it would serve, unable to write, and lists the harm
+//! that it would do and the serving module does not.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::model::wit::{Error, Impact, Ingress, Outcome, Presence};
+use crate::model::{Ability, Key};
+use crate::modules::Module;
+use crate::reconcile::{Conclusion, Subject, World, preview};
+
+/// One thing that stands against a candidate.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Finding {
+    /// A Service, a Node, or the module itself.
+    pub about: String,
+    kind: Kind,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Fault,
+    Refusal,
+    Disowning,
+    Harm,
+}
+
+impl Finding {
+    /// Two modules word a fault or a refusal differently, but plan a change alike.
+    fn identity(&self) -> (&str, Kind, &str) {
+        (&self.about, self.kind, if self.kind == Kind::Harm { &self.text } else { "" })
+    }
+}
+
+/// An error means that the cloud could not be read, so nothing is proved either way.
+pub async fn compare(
+    world: &Arc<World>,
+    serving: &Arc<Module>,
+    candidate: &Arc<Module>,
+) -> Result<Vec<Finding>, String> {
+    let subjects = world.subjects_of(serving.name());
+    let mut findings = examine(world, candidate, subjects.clone()).await?;
+    if !findings.is_empty() {
+        let named: HashSet<_> = findings.iter().map(|finding| finding.about.clone()).collect();
+        let subjects = subjects
+            .into_iter()
+            .filter(|subject| named.contains(&subject.key.to_string()))
+            .collect();
+        let excused = examine(world, serving, subjects).await?;
+        let excused: HashSet<_> = excused.iter().map(Finding::identity).collect();
+        findings.retain(|finding| !excused.contains(&finding.identity()));
+    }
+    if serving.description().can(Ability::Instances)
+        && !candidate.description().can(Ability::Instances)
+    {
+        findings.push(Finding {
+            about: "Nodes".to_owned(),
+            kind: Kind::Disowning,
+            text: "it does not know instances".to_owned(),
+        });
+    }
+    Ok(findings)
+}
+
+/// Whether the module gets through a preview of this subject without a fault.
+pub async fn copes_with(world: &Arc<World>, module: &Arc<Module>, key: &Key) -> bool {
+    let conclusions = preview(world, module, None, vec![world.subject(key)]).await;
+    conclusions
+        .is_ok_and(|conclusions| conclusions.iter().all(|conclusion| conclusion.fault().is_none()))
+}
+
+async fn examine(
+    world: &Arc<World>,
+    module: &Arc<Module>,
+    subjects: Vec<Subject>,
+) -> Result<Vec<Finding>, String> {
+    let services = async {
+        let inventory = module.inventory(&world.caches, Instant::now()).await?;
+        preview(world, module, inventory, subjects).await
+    };
+    let (conclusions, mut findings) = match tokio::try_join!(services, examine_nodes(world, module))
+    {
+        Ok(examined) => examined,
+        Err(Error::Bug(text)) => {
+            return Ok(vec![Finding { about: module.name().to_owned(), kind: Kind::Fault, text }]);
+        }
+        Err(error) => return Err(error.message().to_owned()),
+    };
+    for conclusion in &conclusions {
+        let about = conclusion.member.subject.key.to_string();
+        if let Some(Error::Backoff(delay)) = conclusion.failure() {
+            return Err(format!("{about}: {}", delay.message));
+        }
+        findings.extend(harms(conclusion).into_iter().map(|(kind, text)| Finding {
+            about: about.clone(),
+            kind,
+            text,
+        }));
+    }
+    Ok(findings)
+}
+
+fn harms(conclusion: &Conclusion) -> Vec<(Kind, String)> {
+    if let Some(fault) = conclusion.fault() {
+        return vec![(Kind::Fault, fault.to_owned())];
+    }
+    if conclusion.report.outcome == Outcome::NotMine {
+        return vec![(Kind::Disowning, "it would no longer be served".to_owned())];
+    }
+    let refusal = conclusion.member.refusal.as_ref().or(conclusion.failure());
+    let mut harms = Vec::from_iter(
+        refusal.map(|it| (Kind::Refusal, format!("it would be refused: {}", it.message()))),
+    );
+    let Some(service) = conclusion.member.subject.staying_service() else { return harms };
+
+    let disruptive =
+        conclusion.changes().iter().filter(|change| change.impact == Impact::Disruptive);
+    harms.extend(disruptive.map(|change| (Kind::Harm, format!("disruptive: {}", change.line()))));
+    if let Some(reported) = &conclusion.report.ingress {
+        let lost =
+            addresses(&service.ingress).filter(|&had| !addresses(reported).any(|kept| kept == had));
+        harms.extend(lost.map(|address| (Kind::Harm, format!("its status would lose {address}"))));
+    }
+    harms
+}
+
+fn addresses(ingress: &[Ingress]) -> impl Iterator<Item = &String> {
+    ingress.iter().flat_map(|item| item.ip.iter().chain(&item.hostname))
+}
+
+async fn examine_nodes(world: &World, module: &Arc<Module>) -> Result<Vec<Finding>, Error> {
+    let nodes = world.caches.nodes.values();
+    let serves_nodes = world.routing.default_module.as_deref() == Some(module.name());
+    if nodes.is_empty() || !serves_nodes || !module.description().can(Ability::Instances) {
+        return Ok(Vec::new());
+    }
+    let finding = |about: String, kind, text: &str| Finding { about, kind, text: text.to_owned() };
+    let answers = match module.instances(&world.caches, &nodes).await {
+        Ok(answers) => answers,
+        Err(Error::Bug(text)) => return Err(Error::Bug(text)),
+        // Load balancers can be served while instances cannot be listed, so this holds a
+        // candidate only if the serving module does better.
+        Err(error) => return Ok(vec![finding("Nodes".to_owned(), Kind::Refusal, error.message())]),
+    };
+    let findings = nodes.iter().zip(answers).filter_map(|(node, presence)| {
+        let about = format!("Node {}", node.name);
+        match presence {
+            Presence::Present(_) => None,
+            Presence::Absent => Some(finding(about, Kind::Harm, "its machine would count as gone")),
+            Presence::Unknown(reason) => Some(finding(about, Kind::Disowning, &reason)),
+        }
+    });
+    Ok(findings.collect())
+}

@@ -1,0 +1,100 @@
+//! Reads manifests as people have them, for offline translation.
+
+mod documents;
+mod files;
+mod lines;
+mod validation;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::core::v1 as api;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::cluster::Caches;
+use crate::model::wit::{Address, AddressKind};
+use crate::model::{Key, Node, Service};
+
+/// What is wrong with an object, and the path of the field within it.
+struct Flaw {
+    path: Vec<String>,
+    message: String,
+}
+
+/// Fills caches as a cluster with these manifests would. Of two objects with one name the later
+/// wins, as under `kubectl apply`.
+pub fn read(sources: &[PathBuf]) -> Result<Arc<Caches>> {
+    let caches = Caches::offline();
+    for file in files::read_all(sources) {
+        let file = file?;
+        documents::for_each_object(&file.text, |object| take(&caches, object))
+            .map_err(|cause| anyhow!("{}: {cause}", file.name))?;
+    }
+    if caches.nodes.generation() == 0 {
+        caches.nodes.insert(Key::default(), placeholder_node());
+    }
+    Ok(Arc::new(caches))
+}
+
+fn take(caches: &Caches, object: Value) -> Result<(), Flaw> {
+    match (
+        object["apiVersion"].as_str().unwrap_or_default(),
+        object["kind"].as_str().unwrap_or_default(),
+    ) {
+        // Other groups have kinds of these names too.
+        (version, "Service") if !version.contains('/') => {
+            let mut service: api::Service = typed(object)?;
+            validation::check_service(&service)?;
+            service.metadata.namespace.take_if(|namespace| namespace.is_empty());
+            service.metadata.namespace.get_or_insert_with(|| "default".to_owned());
+            service.metadata.uid.get_or_insert_with(|| "<uid>".to_owned());
+            let service = Service::from(service);
+            caches.services.insert(service.key.clone(), service);
+        }
+        (version, "Node") if !version.contains('/') => {
+            let node: api::Node = typed(object)?;
+            validation::check_name(&node.metadata)?;
+            caches.nodes.insert(
+                Key::new("", node.metadata.name.as_deref().unwrap_or_default()),
+                node.into(),
+            );
+        }
+        // A flaw in a kind that a module may never read is not this command's to report.
+        _ => typed(object).into_iter().for_each(|object| caches.objects.insert_offline(object)),
+    }
+    Ok(())
+}
+
+fn typed<T: DeserializeOwned>(object: Value) -> Result<T, Flaw> {
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        let path: Vec<_> = error
+            .path()
+            .iter()
+            .map(|step| step.to_string().trim_matches(['[', ']']).to_owned())
+            .collect();
+        let mut message = error.inner().to_string();
+        if message.ends_with("expected a string")
+            && !message.contains("map")
+            && !message.contains("sequence")
+        {
+            message += ": put the value in quotes";
+        }
+        Flaw { path, message }
+    })
+}
+
+fn placeholder_node() -> Node {
+    Node {
+        name: "<node>".to_owned(),
+        uid: "<node uid>".to_owned(),
+        provider_id: Some("<node providerID>".to_owned()),
+        addresses: vec![Address {
+            kind: AddressKind::InternalIp,
+            address: "<node address>".to_owned(),
+        }],
+        ready: true,
+        ..Node::default()
+    }
+}

@@ -1,0 +1,58 @@
+//! Catches what the API server would refuse and a translation would otherwise misread.
+
+use k8s_openapi::api::core::v1::Service;
+use kube::api::ObjectMeta;
+
+use super::Flaw;
+
+fn flaw(path: &str, message: String) -> Result<(), Flaw> {
+    Err(Flaw { path: path.split('.').map(str::to_owned).collect(), message })
+}
+
+fn one_of(path: &str, value: &Option<String>, accepted: &[&str]) -> Result<(), Flaw> {
+    match value.as_deref() {
+        Some(value) if !value.is_empty() && !accepted.contains(&value) => {
+            flaw(path, format!("{value:?} is not one of {}", accepted.join(", ")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn port_from(lowest: i32, path: &str, number: Option<i32>) -> Result<(), Flaw> {
+    match number {
+        Some(number) if !(lowest..=65535).contains(&number) => {
+            flaw(path, "expected a port from 1 to 65535".to_owned())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn check_name(metadata: &ObjectMeta) -> Result<(), Flaw> {
+    match metadata.name.as_deref() {
+        None | Some("") => flaw("metadata.name", "the name is missing".to_owned()),
+        Some(_) => Ok(()),
+    }
+}
+
+pub fn check_service(service: &Service) -> Result<(), Flaw> {
+    check_name(&service.metadata)?;
+    let Some(spec) = &service.spec else {
+        return flaw("spec", "the Service has no spec".to_owned());
+    };
+    one_of("spec.type", &spec.type_, &["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"])?;
+    if spec.type_.as_deref() != Some("LoadBalancer") {
+        return Ok(());
+    }
+    one_of("spec.externalTrafficPolicy", &spec.external_traffic_policy, &["Cluster", "Local"])?;
+    one_of("spec.sessionAffinity", &spec.session_affinity, &["None", "ClientIP"])?;
+    port_from(0, "spec.healthCheckNodePort", spec.health_check_node_port)?;
+    let ports = spec.ports.as_deref().unwrap_or_default();
+    if ports.is_empty() {
+        return flaw("spec.ports", "a LoadBalancer Service needs at least one port".to_owned());
+    }
+    ports.iter().enumerate().try_for_each(|(index, port)| {
+        one_of(&format!("spec.ports.{index}.protocol"), &port.protocol, &["TCP", "UDP", "SCTP"])?;
+        port_from(1, &format!("spec.ports.{index}.port"), Some(port.port))?;
+        port_from(0, &format!("spec.ports.{index}.nodePort"), port.node_port)
+    })
+}

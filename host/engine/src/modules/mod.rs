@@ -1,0 +1,24 @@
+//! Modules: where they come from, what they are granted, and which one serves.
+
+mod binding;
+mod catalog;
+mod module;
+pub mod package;
+mod registry;
+pub mod store;
+mod surveyor;
+
+pub use binding::Binding;
+pub use catalog::{Catalog, Offer};
+pub use module::{Compiled, Module, Session};
+pub use package::Package;
+pub use registry::{Entry, Registry};
+
+/// A module that is embedded in the binary.
+#[derive(Clone, Copy)]
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub wasm: &'static [u8],
+    /// YAML. It also binds whatever replaces this module.
+    pub grant: &'static str,
+}

@@ -1,0 +1,38 @@
+//! The pipeline: translate, observe, plan, the gate, apply, report, status. The controller,
+//! `plan`, `translate` and shadow runs all go through it.
+
+mod gate;
+mod hold;
+mod live;
+mod member;
+mod pass;
+mod preview;
+mod publish;
+mod status;
+mod subject;
+
+use std::sync::Arc;
+
+pub use gate::Decision;
+pub use live::{LivePass, Next, Passed};
+pub use member::translate;
+pub use pass::Conclusion;
+pub use preview::preview;
+pub use subject::{GroupId, Routing, Subject};
+
+use crate::cloud::Locks;
+use crate::cluster::{Caches, Events, Records};
+
+/// All that a pass reads.
+pub struct World {
+    pub caches: Arc<Caches>,
+    pub records: Records,
+    pub routing: Routing,
+}
+
+/// All that a pass needs in order to write. A preview has none.
+pub struct Writer {
+    pub client: kube::Client,
+    pub events: Events,
+    pub locks: Arc<Locks>,
+}

@@ -1,0 +1,171 @@
+//! The host's side of `wit/cluster.wit`.
+
+use std::sync::Arc;
+
+use wasmtime::component::Resource;
+use wasmtime::{Error, Result};
+
+use super::bindings::wasm_ccm::module::cluster::{Host, HostService, HostSubject};
+use super::state::State;
+use crate::cluster::Column;
+use crate::model::grant::{KindRule, KindVerb};
+use crate::model::wit::{Ingress, Node, NodePort, NodeScope, ObjectRef, Port};
+use crate::model::{Key, Pairs, Service};
+
+pub struct ServiceHandle(Arc<Service>);
+pub struct SubjectHandle(pub Arc<Service>);
+
+impl State {
+    pub(super) fn kind_rule(
+        &self,
+        kind: &str,
+        verb: KindVerb,
+        namespace: &str,
+    ) -> Result<KindRule> {
+        let rule = self.access()?.grant.rule_for(kind, verb, namespace);
+        rule.cloned().map_err(|wanted| Error::msg(format!("the grant does not allow {wanted}")))
+    }
+
+    fn served<T>(&mut self, read: anyhow::Result<T>) -> Result<T> {
+        self.host_failed |= read.is_err();
+        read.map_err(|cause| Error::msg(format!("{cause:#}")))
+    }
+}
+
+impl Host for State {
+    fn setting(&mut self, key: String) -> Result<Option<String>> {
+        Ok(self.access()?.settings.get(&key).cloned())
+    }
+
+    fn nodes(&mut self, scope: NodeScope) -> Result<Vec<Node>> {
+        Ok(self
+            .access()?
+            .view
+            .nodes(scope, Column::Identity)
+            .iter()
+            .map(|node| node.identity())
+            .collect())
+    }
+
+    fn node_labels(&mut self, scope: NodeScope, key: String) -> Result<Vec<Option<String>>> {
+        self.spend_requests(1)?;
+        let nodes = self.access()?.view.nodes(scope, Column::Label(key.clone()));
+        Ok(nodes.iter().map(|node| node.labels.get(&key).cloned()).collect())
+    }
+
+    fn node_annotations(&mut self, scope: NodeScope, key: String) -> Result<Vec<Option<String>>> {
+        self.spend_requests(1)?;
+        let nodes = self.access()?.view.nodes(scope, Column::Annotation(key.clone()));
+        Ok(nodes.iter().map(|node| node.annotations.get(&key).cloned()).collect())
+    }
+
+    fn find_service(
+        &mut self,
+        namespace: String,
+        name: String,
+    ) -> Result<Option<Resource<ServiceHandle>>> {
+        self.spend_requests(1)?;
+        self.kind_rule("Service", KindVerb::Get, &namespace)?;
+        let service = self.access()?.view.service(Key { namespace, name });
+        Ok(service.map(|service| self.table.push(ServiceHandle(service))).transpose()?)
+    }
+
+    async fn get_object(&mut self, object: ObjectRef) -> Result<Option<String>> {
+        self.spend_requests(1)?;
+        let (rule, key) = self.granted_object(object, KindVerb::Get)?;
+        let view = self.access()?.view.clone();
+        self.served(view.object(&rule, key).await)
+    }
+
+    async fn list_objects(
+        &mut self,
+        kind: String,
+        namespace: String,
+        labels: Vec<(String, String)>,
+    ) -> Result<Vec<String>> {
+        self.spend_requests(1)?;
+        let rule = self.kind_rule(&kind, KindVerb::List, &namespace)?;
+        let view = self.access()?.view.clone();
+        self.served(view.matching(&rule, namespace, labels).await)
+    }
+}
+
+impl State {
+    /// Names go into a URL, where a slash would reach another object or a subresource.
+    pub(super) fn granted_object(
+        &self,
+        object: ObjectRef,
+        verb: KindVerb,
+    ) -> Result<(KindRule, Key)> {
+        let ObjectRef { kind, namespace, name } = object;
+        let plain = |text: &str| {
+            !text.starts_with('.')
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_".contains(&byte))
+        };
+        wasmtime::ensure!(
+            !name.is_empty() && plain(&name) && plain(&namespace),
+            "{:?} is not the name of an object",
+            crate::model::clip(&format!("{namespace}/{name}"), 100)
+        );
+        Ok((self.kind_rule(&kind, verb, &namespace)?, Key { namespace, name }))
+    }
+}
+
+impl HostSubject for State {
+    fn service(
+        &mut self,
+        subject: Resource<SubjectHandle>,
+    ) -> Result<Option<Resource<ServiceHandle>>> {
+        let service = self.table.get(&subject)?.0.clone();
+        Ok(Some(self.table.push(ServiceHandle(service))?))
+    }
+
+    fn drop(&mut self, subject: Resource<SubjectHandle>) -> Result<()> {
+        Ok(self.table.delete(subject).map(drop)?)
+    }
+}
+
+fn pairs(map: &Pairs) -> Vec<(String, String)> {
+    map.clone().into_iter().collect()
+}
+
+macro_rules! accessors {
+    (|$service:ident| $($name:ident: $output:ty = $value:expr;)*) => {$(
+        fn $name(&mut self, handle: Resource<ServiceHandle>) -> Result<$output> {
+            let $service = &self.table.get(&handle)?.0;
+            Ok($value)
+        }
+    )*};
+}
+
+impl HostService for State {
+    accessors! { |service|
+        namespace: String = service.key.namespace.clone();
+        name: String = service.key.name.clone();
+        uid: String = service.uid.clone();
+        created: Option<i64> = service.created;
+        labels: Vec<(String, String)> = pairs(&service.input.labels);
+        annotations: Vec<(String, String)> = pairs(&service.input.annotations);
+        finalizers: Vec<String> = service.finalizers.iter().cloned().collect();
+        class: Option<String> = service.input.class.clone();
+        selector: Vec<(String, String)> = pairs(&service.input.selector);
+        ports: Vec<Port> = service.input.ports.clone();
+        local_traffic: bool = service.input.local_traffic;
+        health_check_node_port: NodePort = match service.input.health_check_node_port {
+            _ if !service.input.local_traffic => NodePort::None,
+            Some(port) => NodePort::Assigned(port),
+            None => NodePort::Pending,
+        };
+        client_ip_affinity: Option<u32> = service.input.client_ip_affinity;
+        source_ranges: Vec<String> = service.input.source_ranges.clone();
+        load_balancer_ip: Option<String> = service.input.load_balancer_ip.clone();
+        ip_families: Vec<String> = service.input.ip_families.clone();
+        cluster_ips: Vec<String> = service.input.cluster_ips.clone();
+        external_ips: Vec<String> = service.input.external_ips.clone();
+        ingress: Vec<Ingress> = service.ingress.clone();
+    }
+
+    fn drop(&mut self, service: Resource<ServiceHandle>) -> Result<()> {
+        Ok(self.table.delete(service).map(drop)?)
+    }
+}

@@ -1,0 +1,5 @@
+fn main() {
+    if let Err(error) = wasm_ccm_guest_build::build(&["civo"]) {
+        println!("cargo::error={error:#}");
+    }
+}
