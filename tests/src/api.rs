@@ -69,9 +69,8 @@ impl Api {
 
     /// Each object as it is now, then each change, for at most `seconds`.
     pub fn watch(&self, collection: &str, seconds: u64) -> impl Iterator<Item = Value> + use<> {
-        let request = self
-            .request(Method::GET, collection)
-            .query(&[("watch", 1), ("timeoutSeconds", seconds)]);
+        let query = [("watch", 1), ("resourceVersion", 0), ("timeoutSeconds", seconds)];
+        let request = self.request(Method::GET, collection).query(&query);
         let reply = request.timeout(std::time::Duration::from_secs(seconds + 5)).send().unwrap();
         BufReader::new(reply)
             .lines()

@@ -19,6 +19,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::modules::BuiltIn;
+use crate::sandbox::compiler;
 
 /// The input, the module or the call is unusable.
 const UNUSABLE: u8 = 2;
@@ -42,6 +43,8 @@ enum Command {
     /// Work with modules
     #[command(subcommand)]
     Module(ModuleCommand),
+    #[command(name = compiler::COMMAND, hide = true)]
+    Compile,
 }
 
 #[derive(Subcommand)]
@@ -90,6 +93,7 @@ async fn execute(command: Command, built_in: &'static [BuiltIn]) -> Result<u8> {
             start_logging(flags.verbosity);
             run::run(flags, built_in).await
         }
+        Command::Compile => compiler::serve().map(|()| 0),
         Command::Translate(arguments) => translate::run(arguments, built_in).await,
         Command::Plan(arguments) => plan::run(arguments, built_in).await,
         Command::Approve(arguments) => approve::run(arguments, built_in).await,

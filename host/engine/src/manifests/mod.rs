@@ -45,7 +45,8 @@ fn take(caches: &Caches, object: Value) -> Result<(), Flaw> {
     ) {
         // Other groups have kinds of these names too.
         (version, "Service") if !version.contains('/') => {
-            let mut service: api::Service = typed(object)?;
+            let mut service: api::Service = typed(object.clone())?;
+            validation::check_known_fields(&object, &service)?;
             validation::check_service(&service)?;
             service.metadata.namespace.take_if(|namespace| namespace.is_empty());
             service.metadata.namespace.get_or_insert_with(|| "default".to_owned());

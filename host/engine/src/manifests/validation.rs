@@ -3,6 +3,8 @@
 use k8s_openapi::api::core::v1::Service;
 use kube::api::ObjectMeta;
 
+use serde_json::{Map, Value};
+
 use super::Flaw;
 
 fn flaw(path: &str, message: String) -> Result<(), Flaw> {
@@ -32,6 +34,35 @@ pub fn check_name(metadata: &ObjectMeta) -> Result<(), Flaw> {
         None | Some("") => flaw("metadata.name", "the name is missing".to_owned()),
         Some(_) => Ok(()),
     }
+}
+
+/// A misspelt or misplaced field would drop out of the translation without a word. The status is
+/// spared, as is a Service that gets no load balancer.
+pub fn check_known_fields(written: &Value, service: &Service) -> Result<(), Flaw> {
+    let read = serde_json::to_value(service).expect("it was read from JSON");
+    if read["spec"]["type"] != "LoadBalancer" {
+        return Ok(());
+    }
+    let ports = 0..read["spec"]["ports"].as_array().map_or(0, Vec::len);
+    let parents = ["", "/metadata", "/spec"].map(str::to_owned).into_iter();
+    for parent in parents.chain(ports.map(|index| format!("/spec/ports/{index}"))) {
+        let mut names =
+            written.pointer(&parent).and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        let is_known =
+            |name: &str| read.pointer(&parent).is_some_and(|read| read.get(name).is_some());
+        // A top-level field may be there only to hold a YAML anchor.
+        let matters = |name: &str| !parent.is_empty() || matches!(name, "annotations" | "labels");
+        if let Some(name) = names.find(|name| !is_known(name) && matters(name)) {
+            let path =
+                parent.split('/').skip(1).chain([name.as_str()]).map(str::to_owned).collect();
+            return Err(Flaw {
+                path,
+                message: "a Service has no such field: check its spelling and indentation"
+                    .to_owned(),
+            });
+        }
+    }
+    Ok(())
 }
 
 pub fn check_service(service: &Service) -> Result<(), Flaw> {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine, Store, WasmBacktraceDetails};
+use wasmtime::Store;
+use wasmtime::component::{HasSelf, Linker};
 
 use super::bindings::exports::wasm_ccm::module::mapping;
 use super::bindings::{Provider, ProviderPre, SubjectHandle};
+use super::compiler;
 use super::limits::{self, Clock};
 use super::state::{Access, State};
 use crate::model::wit::{Error, Goal, InventoryItem, Presence, Report, Translation};
@@ -25,11 +26,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(cpu_limit: Duration) -> Result<Arc<Self>> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_details(WasmBacktraceDetails::Disable);
-        // The default of 4 GiB for each call fails where address space is limited.
-        config.memory_reservation(limits::MEMORY_BYTES as u64).memory_guard_size(64 << 10);
-        let engine = Engine::new(&config)?;
+        let engine = compiler::engine()?;
         let mut linker = Linker::new(&engine);
         Provider::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -51,8 +48,7 @@ impl Sandbox {
         let engine = self.linker.engine();
         ensure!(wasm.starts_with(b"\0asm"), "it is not WebAssembly");
         ensure!(!wasm.starts_with(b"\0asm\x01"), "it is a core module, not a component");
-        let component = Component::new(engine, wasm)
-            .map_err(|cause| anyhow!("it is truncated or invalid: {cause:#}"))?;
+        let component = compiler::compile(engine, wasm)?;
 
         let signature = component.component_type();
         let version = signature

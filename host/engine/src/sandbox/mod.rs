@@ -2,6 +2,7 @@
 
 mod cloud_imports;
 mod cluster_imports;
+pub mod compiler;
 mod guest;
 mod limits;
 mod state;

@@ -60,12 +60,12 @@ impl Provider for Unruly {
     fn translate(
         service: &Service,
         _: &dyn Cluster,
-        _: &mut Diagnostics,
+        diagnostics: &mut Diagnostics,
     ) -> Option<Translation<String>> {
-        let spec = match order(service) {
-            ("return-mib", size) => "x".repeat(size.parse::<usize>().ok()? << 20),
-            _ => String::new(),
-        };
+        if let ("return-mib", size) = order(service) {
+            diagnostics.warn("do", "x".repeat(size.parse::<usize>().ok()? << 20));
+        }
+        let spec = String::new();
         let summary = Summary { public: false, listeners: Vec::new(), source_ranges: Vec::new() };
         Some(Translation { group: service.annotations.get("group").cloned(), spec, summary })
     }
