@@ -106,6 +106,11 @@ fn find_balancer(
             Surveyed::Missing | Surveyed::NotSurveyed => api.balancer(key)?,
         };
         let Some(balancer) = found else { continue };
+        if matches!(member.goal, Goal::Delete)
+            && ownership::is_inherited(&balancer, service, context.cluster)
+        {
+            continue;
+        }
         let recorded = memo.id.as_ref() == Some(&balancer.id)
             && balancer.cluster_id.eq_ignore_ascii_case(&api.cluster_id);
         if recorded || ownership::belongs_to(&balancer, service, context.cluster) {

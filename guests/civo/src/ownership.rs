@@ -31,13 +31,26 @@ pub fn belongs_to(balancer: &Balancer, service: &Service, cluster: &dyn Cluster)
         .all(|rival| claim(balancer, &rival, &cluster_name).is_none_or(|theirs| theirs < ours))
 }
 
+/// Whether a newer Service of the same name is served by it. That happens while another
+/// controller leads, and our record of the older one then proves nothing.
+pub fn is_inherited(balancer: &Balancer, service: &Service, cluster: &dyn Cluster) -> bool {
+    let newer = || {
+        cluster.find_service(&service.namespace, &service.name).filter(|it| it.uid != service.uid)
+    };
+    !publishes(service, balancer) && newer().is_some_and(|newer| publishes(&newer, balancer))
+}
+
+fn publishes(service: &Service, balancer: &Balancer) -> bool {
+    service.ingress.iter().any(|ingress| ingress.hostname == Some(balancer.hostname()))
+}
+
 fn claim(balancer: &Balancer, service: &Service, cluster_name: &str) -> Option<Claim> {
     if !splits(balancer).any(|split| split == (service.namespace.as_str(), service.name.as_str())) {
         return None;
     }
-    let hostname = Some(balancer.hostname());
+
     let claim = Claim {
-        published: service.ingress.iter().any(|ingress| ingress.hostname == hostname),
+        published: publishes(service, balancer),
         named_exactly: balancer.name == balancer_name(cluster_name, service),
         annotated: annotations::BALANCER_ID
             .raw(service)

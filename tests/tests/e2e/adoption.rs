@@ -127,3 +127,19 @@ fn records_from_a_backup_delete_nothing_and_unreadable_ones_are_kept() {
     assert_eq!(stage.api.get(&record("newer")), newer);
     assert_eq!(stage.civo.server.writes(), ["POST", "POST"]);
 }
+
+#[test]
+fn an_old_record_spares_what_the_vendor_has_since_built_under_that_name() {
+    let stage = Stage::with_nodes(1);
+    let controller = stage.start(&[]);
+    stage.serve("web", json!({}));
+    drop(controller);
+
+    stage.edit("web", json!({"metadata": {"finalizers": null}}));
+    stage.delete("web");
+    stage.civo.account().delete_balancer("demo-default-web").unwrap();
+    let rebuilt = left_by_vendor(&stage, "web", json!({}), json!({}));
+    let _controller = stage.start(&[]);
+    stage.reaches("web", "Ready");
+    assert_eq!(stage.civo.balancers(), [rebuilt]);
+}

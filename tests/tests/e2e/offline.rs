@@ -130,6 +130,8 @@ fn a_broken_file_gets_its_name_line_and_cause() {
             ["line 4", "the name is missing"],
         ),
         ([WEB.as_bytes(), b"# caf\xe9\n"].concat(), ["line 9", "UTF-8"]),
+        (WEB.replace("Service", "service").into_bytes(), ["line 2", "no kind \"service\""]),
+        (WEB.replace("v1", "apps/v1").into_bytes(), ["line 2", "apps/v1"]),
         (b"Error: chart not found".to_vec(), ["line 1", "no kind"]),
     ] {
         let ran = translate(input).exits(2);

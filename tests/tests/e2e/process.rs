@@ -128,3 +128,15 @@ fn the_demo_runs_to_its_end() {
         "{demo}"
     );
 }
+
+#[test]
+fn cloud_requests_go_through_the_proxy_of_the_environment() {
+    let stage = Stage::with_nodes(1);
+    // The stage's simulator plays the proxy, and answers in place of this one.
+    let behind = wasm_ccm_tests::simulator::civo::Civo::start();
+    let mut command = stage.controller_command();
+    command.env("CIVO_API_URL", &behind.server.url).env("HTTP_PROXY", &stage.civo.server.url);
+    let _controller = stage.spawn(command.arg("--cloud-provider=civo"));
+    stage.serve("web", json!({}));
+    assert_eq!((behind.server.count("/"), stage.civo.balancers().len()), (0, 1));
+}

@@ -39,6 +39,7 @@ impl Pen {
                     "reads": [{"method": "GET", "path": "/v1/gateways/*"}],
                     "writes": [{"method": "PUT", "path": "/v1/gateways/*"}],
                     "strip": ["admin_password"],
+                    "secretParameters": ["password"],
                 },
                 "trusted": {"url": {"value": stage.plane.url}, "caBundle": {"value": stage.plane.certificate()}, "reads": version},
                 "untrusted": {"url": {"value": stage.plane.url}, "reads": version},
@@ -215,4 +216,34 @@ fn members_of_a_group_share_a_pass_and_a_bad_one_holds_up_no_other() {
     until_eq(|| pen.did(&second), "1");
     pen.stage.delete(&first);
     until_eq(|| pen.stage.service(&first), Value::Null);
+}
+
+#[test]
+fn the_host_fills_in_a_secret_of_the_subjects_namespace_in_granted_parameters() {
+    let pen = Pen::new(&[]);
+    let metadata = json!({"name": "registry", "namespace": "default"});
+    pen.stage.plane.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"word": "open-sesame"}}));
+    pen.stage.allow("default", "secrets", json!({"resources": ["secrets"], "verbs": ["get"]}));
+    let _echo = pen
+        .acme
+        .server
+        .fail("/v1/gateways/any?password", Effect::Reply(400, "open-sesame is too weak"));
+
+    assert!(
+        pen.allows("parameter password secret:registry/word").contains("[redacted] is too weak")
+    );
+    pen.allows("parameter comment secret:registry/word");
+    let targets: Vec<_> = pen.acme.server.calls().into_iter().map(|call| call.target).collect();
+    assert_eq!(
+        targets,
+        [
+            "/v1/gateways/any?password=open-sesame",
+            "/v1/gateways/any?comment=secret%3Aregistry%2Fword"
+        ]
+    );
+
+    let elsewhere = pen.order("parameter password secret:acme/token", json!({}));
+    pen.stage.announces(&elsewhere, &["Warning", "the Secret default/acme has no key token"]);
+    pen.stops("parameter password secret:../x", "not of the form");
+    assert!(!pen.controller.log().contains("open-sesame"));
 }

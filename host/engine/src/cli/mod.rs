@@ -63,6 +63,7 @@ enum ModuleCommand {
 
 pub fn main(built_in: &'static [BuiltIn]) -> ExitCode {
     let command = Command::parse_from(with_implied_command(std::env::args_os().collect()));
+    start_logging(if let Command::Run(flags) = &command { flags.verbosity } else { 0 });
     // A vendor's controller exits with 1 when it cannot start.
     let failure = if matches!(command, Command::Run(_)) { 1 } else { UNUSABLE };
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
@@ -89,10 +90,7 @@ pub fn main(built_in: &'static [BuiltIn]) -> ExitCode {
 
 async fn execute(command: Command, built_in: &'static [BuiltIn]) -> Result<u8> {
     match command {
-        Command::Run(flags) => {
-            start_logging(flags.verbosity);
-            run::run(flags, built_in).await
-        }
+        Command::Run(flags) => run::run(flags, built_in).await,
         Command::Compile => compiler::serve().map(|()| 0),
         Command::Translate(arguments) => translate::run(arguments, built_in).await,
         Command::Plan(arguments) => plan::run(arguments, built_in).await,

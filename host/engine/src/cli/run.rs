@@ -17,7 +17,7 @@ use super::offline::find_built_in;
 use crate::cluster::lease::Election;
 use crate::cluster::{Caches, Events, Records, client};
 use crate::controllers::services::{self, ServiceController};
-use crate::controllers::swap::{Swapper, Tools};
+use crate::controllers::swap::{self, Tools};
 use crate::controllers::{Context, drift, node_init, node_lifecycle};
 use crate::modules::{Binding, BuiltIn, Catalog, Registry};
 use crate::reconcile::{World, Writer};
@@ -92,7 +92,7 @@ async fn lead(
     let (caches, records) =
         tokio::try_join!(Caches::watch(&client), Records::load(&client, &flags.cluster.namespace))?;
     let events = Events::new(client.clone());
-    let (registry, wanted) = Registry::new();
+    let (registry, notices) = Registry::new();
     let context = Context {
         world: Arc::new(World { caches, records, routing: flags.routing() }),
         writer: Arc::new(Writer {
@@ -103,15 +103,15 @@ async fn lead(
         registry,
     };
     let sandbox = Sandbox::new(flags.module_cpu_limit)?;
-    let swapper = Swapper::new(Tools {
+    let tools = Tools {
         context: context.clone(),
         catalog,
         sandbox,
         environment: flags.environment(&client),
-    });
+    };
 
     let mut endless = JoinSet::new();
-    endless.spawn(swapper.clone().run(wanted));
+    endless.spawn(swap::run(tools, notices));
     if let Some(name) = &context.world.routing.default_module {
         match context.registry.get(name).await.module {
             Ok(module) => info!("{} serves", module.title()),
@@ -128,14 +128,8 @@ async fn lead(
             cloud_timeout: flags.cloud_timeout,
         };
         let recheck = Arc::new(Notify::new());
-        endless.spawn(drift::run(
-            context.clone(),
-            swapper.clone(),
-            recheck.clone(),
-            flags.drift_interval,
-        ));
-        services
-            .spawn(ServiceController::new(context, swapper, options).run(recheck, stop.clone()));
+        endless.spawn(drift::run(context.clone(), recheck.clone(), flags.drift_interval));
+        services.spawn(ServiceController::new(context, options).run(recheck, stop.clone()));
     }
     info!("the controllers are running");
 

@@ -105,12 +105,10 @@ async fn load(arguments: &Arguments, built_in: &[BuiltIn]) -> Result<Arc<Module>
     if let Some(path) = &environment.cloud_config {
         std::fs::metadata(path).with_context(|| format!("--cloud-config {}", path.display()))?;
     }
-    // A file must not pick variables of the caller's to read, and the result must not depend on them.
-    let mut grant = match offline::find_built_in(&description.name, built_in) {
+    let grant = match offline::find_built_in(&description.name, built_in) {
         Ok(module) => Grant::parse(module.grant)?,
         Err(_) => Grant::clone(&compiled.asks),
     };
-    grant.settings.values_mut().for_each(|source| source.env = None);
     Ok(Module::new(compiled, Binding::new(grant, &environment).await?, false))
 }
 

@@ -1,14 +1,14 @@
 //! One HTTP endpoint of a grant.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, SET_COOKIE};
-use reqwest::{Certificate, Client, Method, Url, redirect, retry};
+use reqwest::{Certificate, Client, Method, StatusCode, Url, redirect, retry};
+use secrecy::SecretString;
 
 use super::auth::Signer;
+use super::secret_parameters::References;
 use super::{Sources, redact};
 use crate::model::wit::{Request, Response};
 use crate::model::{clip, grant};
@@ -23,6 +23,7 @@ pub struct Endpoint {
     base: String,
     client: Client,
     signer: Signer,
+    cluster: kube::Client,
     limiter: Option<DefaultDirectRateLimiter>,
 }
 
@@ -30,15 +31,12 @@ pub struct Endpoint {
 pub struct Checked<'a> {
     endpoint: &'a Endpoint,
     request: Request,
+    references: References,
     pub is_write: bool,
 }
 
 impl Endpoint {
-    pub async fn connect(
-        rules: &grant::Endpoint,
-        sources: &Sources<'_>,
-        timeout: Duration,
-    ) -> Result<Self> {
+    pub async fn connect(rules: &grant::Endpoint, sources: &Sources<'_>) -> Result<Self> {
         let base = sources.require("the URL", &rules.url).await?;
         let is_http = Url::parse(&base)
             .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
@@ -48,8 +46,11 @@ impl Endpoint {
             .user_agent(concat!("wasm-ccm/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .retry(retry::never())
-            .timeout(timeout)
+            .timeout(sources.environment.cloud_timeout)
             .pool_max_idle_per_host(32);
+        if rules.direct {
+            client = client.no_proxy();
+        }
         if let Some(source) = &rules.ca_bundle {
             let pem = sources.require("the CA bundle", source).await?;
             let roots =
@@ -57,19 +58,21 @@ impl Endpoint {
             client =
                 client.tls_certs_only(roots.context("the CA bundle holds no PEM certificate")?);
         }
+        let client = client.build()?;
         let quota = rules
             .rate_limit
             .map(|limit| Quota::per_second(limit.per_second).allow_burst(limit.burst));
         Ok(Self {
             rules: rules.clone(),
             base: base.trim_end_matches('/').to_owned(),
-            client: client.build()?,
-            signer: Signer::new(rules.auth.as_ref(), sources).await?,
+            signer: Signer::new(rules.auth.as_ref(), sources, &client).await?,
+            client,
+            cluster: sources.environment.client.clone().context("there is no cluster")?,
             limiter: quota.map(RateLimiter::direct),
         })
     }
 
-    pub fn check(&self, request: Request) -> Result<Checked<'_>, String> {
+    pub fn check(&self, request: Request, namespace: Option<&str>) -> Result<Checked<'_>, String> {
         // Servers decode an escaped slash before they route, so escaping alone is not enough.
         let climbs = |segment: &&String| {
             matches!(segment.as_str(), "" | "." | "..") || segment.contains(['/', '\\'])
@@ -91,10 +94,13 @@ impl Endpoint {
         if !is_write && !self.rules.reads.iter().any(|operation| operation.matches(&request)) {
             return Err(format!("the grant does not allow {}", operation(&request)));
         }
-        Ok(Checked { endpoint: self, request, is_write })
+        let references =
+            References::find(&request.query, &self.rules.secret_parameters, namespace)?;
+        Ok(Checked { endpoint: self, request, references, is_write })
     }
 
-    async fn exchange(&self, request: Request) -> Result<Response> {
+    async fn exchange(&self, mut request: Request, references: References) -> Result<Response> {
+        let mut hidden = Box::pin(references.fill(&mut request.query, &self.cluster)).await?;
         let path = request
             .path
             .iter()
@@ -114,11 +120,20 @@ impl Endpoint {
             limiter.until_ready().await;
         }
         // A URL may hold a signature, so no error shows it.
-        let reply = self.signer.sign(outgoing).send().await.map_err(reqwest::Error::without_url)?;
-        self.read(reply).await
+        let mut outgoing = outgoing.build().map_err(reqwest::Error::without_url)?;
+        hidden.extend(Box::pin(self.signer.sign(&mut outgoing)).await?);
+        let reply = self.client.execute(outgoing).await.map_err(reqwest::Error::without_url)?;
+        if reply.status() == StatusCode::UNAUTHORIZED {
+            self.signer.note_rejection().await;
+        }
+        self.read(reply, &hidden).await
     }
 
-    async fn read(&self, mut reply: reqwest::Response) -> Result<Response> {
+    async fn read(
+        &self,
+        mut reply: reqwest::Response,
+        hidden: &[SecretString],
+    ) -> Result<Response> {
         let status = reply.status();
         if status.is_redirection() {
             bail!(
@@ -126,7 +141,7 @@ impl Endpoint {
                 status.as_u16()
             );
         }
-        let text = |bytes: &[u8]| self.signer.hide(String::from_utf8_lossy(bytes).into_owned());
+        let text = |bytes: &[u8]| redact::hide(String::from_utf8_lossy(bytes).into_owned(), hidden);
         let visible = reply.headers().iter().filter(|header| header.0 != SET_COOKIE);
         let headers =
             visible.map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect();
@@ -154,7 +169,7 @@ impl Checked<'_> {
 
     pub async fn send(self) -> Result<Response, String> {
         let operation = self.operation();
-        let reply = self.endpoint.exchange(self.request).await;
+        let reply = self.endpoint.exchange(self.request, self.references).await;
         tracing::debug!(status = reply.as_ref().ok().map(|reply| reply.status), "{operation}");
         reply.map_err(|cause| format!("{operation} failed: {cause:#}"))
     }

@@ -6,10 +6,10 @@ mod config_file;
 mod endpoint;
 mod locks;
 mod redact;
+mod secret_parameters;
 mod sources;
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -27,19 +27,19 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    pub async fn connect(grant: &Grant, sources: &Sources<'_>, timeout: Duration) -> Result<Self> {
+    pub async fn connect(grant: &Grant, sources: &Sources<'_>) -> Result<Self> {
         let mut endpoints = HashMap::new();
         for (name, rules) in &grant.endpoints {
-            let endpoint = Endpoint::connect(rules, sources, timeout).await;
+            let endpoint = Endpoint::connect(rules, sources).await;
             endpoints.insert(name.clone(), endpoint.with_context(|| format!("endpoint {name}"))?);
         }
         Ok(Self { endpoints })
     }
 
-    /// The error says which rule the request breaks.
-    pub fn check(&self, request: Request) -> Result<Checked<'_>, String> {
+    /// The error says which rule the request breaks. It may refer to Secrets of `namespace`.
+    pub fn check(&self, request: Request, namespace: Option<&str>) -> Result<Checked<'_>, String> {
         match self.endpoints.get(&request.endpoint) {
-            Some(endpoint) => endpoint.check(request),
+            Some(endpoint) => endpoint.check(request, namespace),
             None => Err(format!("the grant has no endpoint {:?}", request.endpoint)),
         }
     }

@@ -1,6 +1,21 @@
-//! Removes the fields that a grant strips from a reply.
+//! Removes credentials, and the fields that a grant strips, from a reply.
 
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+
+/// Blanking anything shorter would mangle ordinary words and numbers in the reply.
+const SHORTEST_HIDDEN: usize = 8;
+
+/// Blanks what the request carried, where a cloud has echoed it.
+pub fn hide(text: String, secrets: &[SecretString]) -> String {
+    let secrets = secrets
+        .iter()
+        .map(ExposeSecret::expose_secret)
+        .filter(|secret| secret.len() >= SHORTEST_HIDDEN);
+    secrets.fold(text, |text, secret| {
+        if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
+    })
+}
 
 pub fn strip(body: String, fields: &[String]) -> String {
     if !fields.iter().any(|field| body.contains(field)) {

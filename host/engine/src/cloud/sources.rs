@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
-use super::config_file;
+use super::config_file::ConfigFile;
 use crate::cluster::found;
 use crate::model::grant::{SecretKey, Source};
 use crate::model::{Grant, Pairs};
@@ -24,15 +24,24 @@ pub struct Environment {
 }
 
 pub struct Sources<'a> {
-    environment: &'a Environment,
-    config: Pairs,
+    pub(super) environment: &'a Environment,
+    config: ConfigFile,
 }
 
 impl<'a> Sources<'a> {
     pub fn open(grant: &Grant, environment: &'a Environment) -> Result<Self> {
         let file = environment.cloud_config.as_deref().zip(grant.cloud_config);
-        let config = file.map(|(path, format)| config_file::read(path, format)).transpose()?;
-        Ok(Self { environment, config: config.unwrap_or_default() })
+        let config = file
+            .map(|(path, format)| ConfigFile::read(path, format))
+            .transpose()?
+            .unwrap_or_default();
+        for key in config
+            .keys()
+            .filter(|&key| grant.sources().all(|source| source.config.as_ref() != Some(key)))
+        {
+            tracing::warn!("--cloud-config: the key {key} is unknown, and is ignored");
+        }
+        Ok(Self { environment, config })
     }
 
     /// All that a module may see: the grant's settings, and none of its credentials.
@@ -42,9 +51,10 @@ impl<'a> Sources<'a> {
             if settings.contains_key(key) {
                 continue;
             }
-            let value = match source.required && self.environment.client.is_some() {
-                true => Some(self.require(&format!("the setting {key}"), source).await?),
-                false => self.find(source).await?,
+            let value = if source.required && self.environment.client.is_some() {
+                Some(self.require(&format!("the setting {key}"), source).await?)
+            } else {
+                self.find(source).await?
             };
             settings.extend(value.map(|value| (key.clone(), value)));
         }
@@ -59,20 +69,31 @@ impl<'a> Sources<'a> {
         // A value made with `echo` ends in a newline.
         let usable =
             |value: String| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
-        let configured = source.config.as_ref().and_then(|key| self.config.get(key).cloned());
-        let variable = source.env.as_ref().and_then(|name| std::env::var(name).ok());
-        let mut value = configured.and_then(usable).or(variable.and_then(usable));
-        if let (None, Some(secret), Some(client)) =
-            (&value, &source.secret, &self.environment.client)
-        {
+        let configured = source
+            .config
+            .as_ref()
+            .map(|key| self.config.get(key, source.kind))
+            .transpose()?
+            .flatten();
+        let client = self.environment.client.as_ref();
+        // Offline, a file must not pick variables of the caller's to read, and a result must not
+        // depend on them.
+        let variable = source
+            .env
+            .as_ref()
+            .filter(|_| client.is_some())
+            .and_then(|name| std::env::var(name).ok());
+        let mut value = [configured, variable].into_iter().flatten().find_map(usable);
+        if let (None, Some(secret), Some(client)) = (&value, &source.secret, client) {
             let stored = read_secret(client, secret).await;
             value = stored.with_context(|| format!("could not read {source}"))?.and_then(usable);
         }
-        Ok(value.or_else(|| source.value.clone()))
+        let template = source.template.as_deref().unwrap_or("{}");
+        Ok(value.or_else(|| source.value.clone()).map(|value| template.replace("{}", &value)))
     }
 }
 
-async fn read_secret(client: &Client, place: &SecretKey) -> Result<Option<String>> {
+pub(super) async fn read_secret(client: &Client, place: &SecretKey) -> Result<Option<String>> {
     let secret =
         found(Api::<Secret>::namespaced(client.clone(), &place.namespace).get(&place.name).await)?;
     let bytes = secret.and_then(|secret| secret.data?.remove(&place.key));

@@ -39,6 +39,7 @@ impl From<DynamicObject> for Object {
     }
 }
 
+type SharedCache = Arc<Cache<Object>>;
 /// API version, kind, and namespace or none for all.
 type Watched = (String, String, Option<String>);
 
@@ -46,9 +47,9 @@ type Watched = (String, String, Option<String>);
 pub struct Objects {
     /// None when offline.
     client: Option<Client>,
-    caches: Mutex<HashMap<Watched, Arc<OnceCell<Arc<Cache<Object>>>>>>,
+    caches: Mutex<HashMap<Watched, Arc<OnceCell<SharedCache>>>>,
     subscribers: Mutex<Vec<mpsc::UnboundedSender<Key>>>,
-    offline: Mutex<HashMap<(String, String), Arc<Cache<Object>>>>,
+    offline: Mutex<HashMap<(String, String), SharedCache>>,
 }
 
 pub enum Write {

@@ -37,13 +37,9 @@ struct Stored {
 
 impl Records {
     pub async fn load(client: &Client, namespace: &str) -> Result<Self> {
-        let api_service =
-            Api::<Service>::namespaced(client.clone(), "default").get_opt("kubernetes").await;
         let records = Self {
             api: Api::namespaced(client.clone(), namespace),
-            cluster: api_service.map_err(explain)?.and_then(|it| it.uid()).context(
-                "the Service default/kubernetes, whose UID identifies the cluster, does not exist yet",
-            )?,
+            cluster: cluster_uid(client).await?,
             held: RwLock::default(),
             unreadable: RwLock::default(),
         };
@@ -131,6 +127,20 @@ impl Records {
             .then(|| serde_json::from_str(&stored.record))
             .transpose()?)
     }
+}
+
+/// A new API server makes this Service a moment after it starts to answer.
+async fn cluster_uid(client: &Client) -> Result<String> {
+    let services = Api::<Service>::namespaced(client.clone(), "default");
+    for _ in 0..100 {
+        if let Some(uid) =
+            services.get_opt("kubernetes").await.map_err(explain)?.and_then(|it| it.uid())
+        {
+            return Ok(uid);
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    bail!("the Service default/kubernetes, whose UID identifies the cluster, does not exist")
 }
 
 fn name(key: &Key) -> String {

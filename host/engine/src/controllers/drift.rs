@@ -8,39 +8,23 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::swap::Swapper;
 use super::{Context, backoff};
-use crate::modules::Module;
+use crate::modules::{Module, Notice};
 
 /// Time for a create that the survey saw to reach its record.
 const GRACE: Duration = Duration::from_secs(30);
 
-pub async fn run(
-    context: Context,
-    swapper: Arc<Swapper>,
-    recheck: Arc<Notify>,
-    interval: Duration,
-) {
+pub async fn run(context: Context, recheck: Arc<Notify>, interval: Duration) {
     loop {
         sleep(backoff::jittered(interval)).await;
         recheck.notify_one();
         for module in context.registry.serving() {
-            tokio::spawn(report_orphans(
-                context.clone(),
-                swapper.clone(),
-                module,
-                GRACE.min(interval / 2),
-            ));
+            tokio::spawn(report_orphans(context.clone(), module, GRACE.min(interval / 2)));
         }
     }
 }
 
-async fn report_orphans(
-    context: Context,
-    swapper: Arc<Swapper>,
-    module: Arc<Module>,
-    grace: Duration,
-) {
+async fn report_orphans(context: Context, module: Arc<Module>, grace: Duration) {
     let claimed = || -> HashSet<String> {
         context
             .world
@@ -62,5 +46,5 @@ async fn report_orphans(
     let claimed_after = claimed();
     orphans.retain(|id| !claimed_before.contains(id) && !claimed_after.contains(id));
     orphans.sort();
-    swapper.report_orphans(module.name(), orphans);
+    context.registry.notify(module.name(), Notice::Orphans(orphans));
 }

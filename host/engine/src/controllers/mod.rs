@@ -12,8 +12,11 @@ pub mod swap;
 
 use std::sync::Arc;
 
-use crate::model::Ability;
-use crate::modules::{Module, Registry};
+use tracing::warn;
+
+use crate::model::wit::{Error, Presence};
+use crate::model::{Ability, Node};
+use crate::modules::Registry;
 use crate::reconcile::{World, Writer};
 
 /// What every controller works with.
@@ -25,9 +28,26 @@ pub struct Context {
 }
 
 impl Context {
-    /// The module that answers for Nodes, if one serves and can.
-    async fn instance_module(&self) -> Option<Arc<Module>> {
-        let entry = self.registry.get(self.world.routing.default_module.as_ref()?).await;
-        entry.module.ok().filter(|module| module.description().can(Ability::Instances))
+    /// Pairs each Node with the default module's answer. A failure is "unknown" for them all.
+    async fn look_up(&self, nodes: Vec<Arc<Node>>) -> Vec<(Arc<Node>, Presence)> {
+        let Some(name) = self.world.routing.default_module.as_ref().filter(|_| !nodes.is_empty())
+        else {
+            return Vec::new();
+        };
+        let answers = match self.registry.get(name).await.module {
+            Ok(module) if !module.description().can(Ability::Instances) => return Vec::new(),
+            Ok(module) => module.instances(&self.world.caches, &nodes).await.map_err(|error| {
+                if let Error::Bug(_) = error {
+                    self.registry.report_fault(&module, None);
+                }
+                error.message().to_owned()
+            }),
+            Err(reason) => Err(reason),
+        };
+        let answers = answers.unwrap_or_else(|reason| {
+            warn!("could not look up {} Nodes: {reason}", nodes.len());
+            vec![Presence::Unknown(reason); nodes.len()]
+        });
+        nodes.into_iter().zip(answers).collect()
     }
 }

@@ -48,7 +48,7 @@ pub async fn run(context: Context, width: usize) {
                 sleep(BURST_DELAY).await;
                 attempts.extend(std::iter::from_fn(|| changes.try_recv().ok()).map(|key| (key, fresh())));
             }
-            Ok(()) = modules.changed() => attempts.values_mut().for_each(|attempt| *attempt = fresh()),
+            Ok(()) = modules.changed() => attempts.extend(nodes.values().iter().map(|node| (Key::new("", &node.name), fresh()))),
             () = sleep_until(soonest.unwrap_or_else(Instant::now)), if soonest.is_some() => {}
         }
 
@@ -116,26 +116,17 @@ async fn sync(context: &Context, nodes: Vec<Arc<Node>>, width: usize) -> Vec<Arc
 }
 
 async fn look_up(context: &Context, nodes: Vec<Arc<Node>>) -> Vec<(Arc<Node>, Result<Instance>)> {
-    if nodes.is_empty() {
-        return Vec::new();
-    }
-    let answers = match context.instance_module().await {
-        Some(module) => module
-            .instances(&context.world.caches, &nodes)
-            .await
-            .map_err(|it| it.message().to_owned()),
-        None => Err("no module that knows instances is serving".to_owned()),
-    };
-    let answers = answers.unwrap_or_else(|reason| {
-        warn!("could not look up {} Nodes: {reason}", nodes.len());
-        vec![Presence::Unknown(reason); nodes.len()]
-    });
     let instance = |presence| match presence {
         Presence::Present(instance) => Ok(instance),
         Presence::Absent => bail!("the cloud has no such instance"),
         Presence::Unknown(reason) => Err(anyhow!(reason)),
     };
-    nodes.into_iter().zip(answers.into_iter().map(instance)).collect()
+    context
+        .look_up(nodes)
+        .await
+        .into_iter()
+        .map(|(node, presence)| (node, instance(presence)))
+        .collect()
 }
 
 async fn initialise(context: &Context, node: &Node, instance: Result<Instance>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Deletes Nodes whose machine is gone, and taints those whose machine is stopped.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Taint;
@@ -42,7 +42,7 @@ impl Lifecycle {
         for node in ready.iter().filter(|node| node.has_taint(names::SHUTDOWN_TAINT)) {
             self.set_shutdown_taint(node, false).await;
         }
-        for (node, presence) in self.look_up(unready).await {
+        for (node, presence) in self.context.look_up(unready).await {
             match presence {
                 // A miss by name proves nothing: the machine may be outside this cloud.
                 Presence::Absent if node.provider_id.is_some() => {
@@ -57,23 +57,6 @@ impl Lifecycle {
                 _ => {}
             }
         }
-    }
-
-    async fn look_up(&self, nodes: Vec<Arc<Node>>) -> Vec<(Arc<Node>, Presence)> {
-        let Some(module) = self.context.instance_module().await.filter(|_| !nodes.is_empty())
-        else {
-            return Vec::new();
-        };
-        let answers =
-            module.instances(&self.context.world.caches, &nodes).await.unwrap_or_else(|error| {
-                warn!(
-                    "could not check {} Nodes that are not ready: {}",
-                    nodes.len(),
-                    error.message()
-                );
-                Vec::new()
-            });
-        nodes.into_iter().zip(answers).collect()
     }
 
     async fn delete(&mut self, node: &Node, cap: usize) {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::time::{DelayQueue, delay_queue};
 
 use super::queue::{Priority, Queue, Turn};
-use super::swap::Swapper;
+
 use super::{Context, backoff};
 use crate::cluster::Reads;
 use crate::model::{Key, fingerprint};
@@ -56,7 +56,7 @@ struct Placement {
 pub struct ServiceController {
     context: Context,
     options: Options,
-    swapper: Arc<Swapper>,
+
     groups: HashMap<GroupId, Group>,
     placements: HashMap<Key, Placement>,
     /// One for each module, so that one cloud's outage does not hold up another.
@@ -68,12 +68,11 @@ pub struct ServiceController {
 }
 
 impl ServiceController {
-    pub fn new(context: Context, swapper: Arc<Swapper>, options: Options) -> Self {
+    pub fn new(context: Context, options: Options) -> Self {
         Self {
             modules: context.registry.watch().borrow().clone(),
             context,
             options,
-            swapper,
             groups: HashMap::new(),
             placements: HashMap::new(),
             queues: HashMap::new(),
@@ -261,7 +260,7 @@ impl ServiceController {
         group.faults = if passed.fault.is_some() { group.faults + 1 } else { 0 };
         if let Some((module, key)) = passed.fault.filter(|_| group.faults >= FAULTS_BEFORE_ROLLBACK)
         {
-            self.swapper.report_fault(&module, key);
+            self.context.registry.report_fault(&module, Some(key));
         }
         let timer = group.plan_next(passed.next, self.options.first_retry);
         group.timer =

@@ -11,6 +11,9 @@ use crate::model::{Ability, Key};
 use crate::modules::Module;
 use crate::reconcile::{Conclusion, Subject, World, preview};
 
+/// What a finding about all Nodes is about.
+pub const NODES: &str = "Nodes";
+
 /// One thing that stands against a candidate.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Finding {
@@ -57,7 +60,7 @@ pub async fn compare(
         && !candidate.description().can(Ability::Instances)
     {
         findings.push(Finding {
-            about: "Nodes".to_owned(),
+            about: NODES.to_owned(),
             kind: Kind::Disowning,
             text: "it does not know instances".to_owned(),
         });
@@ -65,8 +68,14 @@ pub async fn compare(
     Ok(findings)
 }
 
-/// Whether the module gets through a preview of this subject without a fault.
-pub async fn copes_with(world: &Arc<World>, module: &Arc<Module>, key: &Key) -> bool {
+/// Whether the module gets through a preview of this subject, or of the Nodes, without a fault.
+pub async fn copes_with(world: &Arc<World>, module: &Arc<Module>, subject: Option<&Key>) -> bool {
+    let Some(key) = subject else {
+        return examine_nodes(world, module)
+            .await
+            .iter()
+            .all(|finding| finding.kind != Kind::Fault);
+    };
     let conclusions = preview(world, module, None, vec![world.subject(key)]).await;
     conclusions
         .is_ok_and(|conclusions| conclusions.iter().all(|conclusion| conclusion.fault().is_none()))
@@ -81,9 +90,9 @@ async fn examine(
         let inventory = module.inventory(&world.caches, Instant::now()).await?;
         preview(world, module, inventory, subjects).await
     };
-    let (conclusions, mut findings) = match tokio::try_join!(services, examine_nodes(world, module))
-    {
-        Ok(examined) => examined,
+    let (conclusions, mut findings) = tokio::join!(services, examine_nodes(world, module));
+    let conclusions = match conclusions {
+        Ok(conclusions) => conclusions,
         Err(Error::Bug(text)) => {
             return Ok(vec![Finding { about: module.name().to_owned(), kind: Kind::Fault, text }]);
         }
@@ -131,19 +140,19 @@ fn addresses(ingress: &[Ingress]) -> impl Iterator<Item = &String> {
     ingress.iter().flat_map(|item| item.ip.iter().chain(&item.hostname))
 }
 
-async fn examine_nodes(world: &World, module: &Arc<Module>) -> Result<Vec<Finding>, Error> {
+async fn examine_nodes(world: &World, module: &Arc<Module>) -> Vec<Finding> {
     let nodes = world.caches.nodes.values();
     let serves_nodes = world.routing.default_module.as_deref() == Some(module.name());
     if nodes.is_empty() || !serves_nodes || !module.description().can(Ability::Instances) {
-        return Ok(Vec::new());
+        return Vec::new();
     }
     let finding = |about: String, kind, text: &str| Finding { about, kind, text: text.to_owned() };
     let answers = match module.instances(&world.caches, &nodes).await {
         Ok(answers) => answers,
-        Err(Error::Bug(text)) => return Err(Error::Bug(text)),
+        Err(Error::Bug(text)) => return vec![finding(NODES.to_owned(), Kind::Fault, &text)],
         // Load balancers can be served while instances cannot be listed, so this holds a
         // candidate only if the serving module does better.
-        Err(error) => return Ok(vec![finding("Nodes".to_owned(), Kind::Refusal, error.message())]),
+        Err(error) => return vec![finding(NODES.to_owned(), Kind::Refusal, error.message())],
     };
     let findings = nodes.iter().zip(answers).filter_map(|(node, presence)| {
         let about = format!("Node {}", node.name);
@@ -153,5 +162,5 @@ async fn examine_nodes(world: &World, module: &Arc<Module>) -> Result<Vec<Findin
             Presence::Unknown(reason) => Some(finding(about, Kind::Disowning, &reason)),
         }
     });
-    Ok(findings.collect())
+    findings.collect()
 }

@@ -91,9 +91,7 @@ fn visit(
         let implied = Some((&value["apiVersion"], item_kind)).filter(|_| !item_kind.is_empty());
         return visit(items, implied, take).map_err(within("items".to_owned()));
     }
-    if !value["apiVersion"].is_string() && matches!(kind.as_str(), "Service" | "Node") {
-        return flaw("the object has no apiVersion");
-    }
+
     settle_nulls(&mut value, false);
     take(value)
 }

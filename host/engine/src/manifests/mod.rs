@@ -43,8 +43,7 @@ fn take(caches: &Caches, object: Value) -> Result<(), Flaw> {
         object["apiVersion"].as_str().unwrap_or_default(),
         object["kind"].as_str().unwrap_or_default(),
     ) {
-        // Other groups have kinds of these names too.
-        (version, "Service") if !version.contains('/') => {
+        ("v1", "Service") => {
             let mut service: api::Service = typed(object.clone())?;
             validation::check_known_fields(&object, &service)?;
             validation::check_service(&service)?;
@@ -54,13 +53,17 @@ fn take(caches: &Caches, object: Value) -> Result<(), Flaw> {
             let service = Service::from(service);
             caches.services.insert(service.key.clone(), service);
         }
-        (version, "Node") if !version.contains('/') => {
+        ("v1", "Node") => {
             let node: api::Node = typed(object)?;
             validation::check_name(&node.metadata)?;
             caches.nodes.insert(
                 Key::new("", node.metadata.name.as_deref().unwrap_or_default()),
                 node.into(),
             );
+        }
+        (version, kind) if validation::is_mistyped(version, kind) => {
+            let message = format!("apiVersion {version:?} has no kind {kind:?}");
+            return Err(Flaw { path: vec!["kind".to_owned()], message });
         }
         // A flaw in a kind that a module may never read is not this command's to report.
         _ => typed(object).into_iter().for_each(|object| caches.objects.insert_offline(object)),

@@ -29,6 +29,18 @@ fn port_from(lowest: i32, path: &str, number: Option<i32>) -> Result<(), Flaw> {
     }
 }
 
+/// A Service with a slip in its type would pass for another kind, and be skipped. Only a custom
+/// group, whose name has a dot, can have a Service or Node of its own.
+pub fn is_mistyped(api_version: &str, kind: &str) -> bool {
+    const OTHER_CORE_KINDS: &str = "Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace \
+        PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret \
+        ServiceAccount";
+    match api_version {
+        "v1" => !OTHER_CORE_KINDS.split(' ').any(|known| known == kind),
+        _ => matches!(kind, "Service" | "Node") && !api_version.contains('.'),
+    }
+}
+
 pub fn check_name(metadata: &ObjectMeta) -> Result<(), Flaw> {
     match metadata.name.as_deref() {
         None | Some("") => flaw("metadata.name", "the name is missing".to_owned()),

@@ -37,8 +37,22 @@ pub struct Source {
     pub env: Option<String>,
     pub secret: Option<SecretKey>,
     pub value: Option<String>,
+    /// How the `--cloud-config` file's value is read.
+    #[serde(rename = "type")]
+    pub kind: ValueType,
+    /// Text around the value, which stands at `{}`.
+    pub template: Option<String>,
     /// For a setting: the module is not used without it.
     pub required: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    #[default]
+    Text,
+    Boolean,
+    List,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -56,6 +70,12 @@ pub struct Endpoint {
     /// PEM certificates that replace the system's roots.
     pub ca_bundle: Option<Source>,
     pub auth: Option<Auth>,
+    /// Ignores the proxy variables.
+    #[serde(default)]
+    pub direct: bool,
+    /// Query parameters whose value may refer to a Secret.
+    #[serde(default)]
+    pub secret_parameters: Vec<String>,
     /// The request headers that the module may set.
     #[serde(default)]
     pub headers: Vec<String>,
@@ -70,9 +90,21 @@ pub struct Endpoint {
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Auth {
     Bearer(Source),
+    GoogleOauth(Box<GoogleOauthSources>),
+    TencentTc3 { service: String, id: Source, key: Source },
+    CloudstackHmac { api_key: Source, secret_key: Source },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct GoogleOauthSources {
+    pub metadata_url: Source,
+    pub token_url: Source,
+    pub token_body: Source,
+    pub key_file: Source,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -121,6 +153,10 @@ impl Grant {
     pub fn parse(yaml: &str) -> Result<Self> {
         let options = serde_saphyr::options! { with_snippet: false };
         Ok(serde_saphyr::from_str_with_options::<Option<Self>>(yaml, options)?.unwrap_or_default())
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.settings.values().chain(self.endpoints.values().flat_map(Endpoint::sources))
     }
 
     /// An empty `namespace` means all of them.
@@ -178,6 +214,19 @@ impl Grant {
 }
 
 impl Endpoint {
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        let credentials = match &self.auth {
+            None => Vec::new(),
+            Some(Auth::Bearer(token)) => vec![token],
+            Some(Auth::GoogleOauth(it)) => {
+                vec![&it.metadata_url, &it.token_url, &it.token_body, &it.key_file]
+            }
+            Some(Auth::TencentTc3 { id, key, .. }) => vec![id, key],
+            Some(Auth::CloudstackHmac { api_key, secret_key }) => vec![api_key, secret_key],
+        };
+        credentials.into_iter().chain([&self.url]).chain(&self.ca_bundle)
+    }
+
     pub fn allows_header(&self, name: &str) -> bool {
         self.headers.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
     }

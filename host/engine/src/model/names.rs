@@ -35,3 +35,9 @@ pub fn is_module_name(name: &str) -> bool {
 pub fn pauses(annotation: Option<&String>) -> bool {
     annotation.is_some_and(|value| super::parse_go_bool(value) != Some(false))
 }
+
+/// Names go into a URL, where a slash would reach another object or a subresource.
+pub fn is_object_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_".contains(&byte))
+}

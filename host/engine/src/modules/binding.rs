@@ -19,9 +19,7 @@ impl Binding {
         let sources = Sources::open(&grant, environment)?;
         let settings = Arc::new(sources.settings(&grant).await?);
         let cloud = match environment.client {
-            Some(_) => {
-                Some(Arc::new(Cloud::connect(&grant, &sources, environment.cloud_timeout).await?))
-            }
+            Some(_) => Some(Arc::new(Cloud::connect(&grant, &sources).await?)),
             None => None,
         };
         Ok(Arc::new(Self { grant: Arc::new(grant), settings, cloud }))

@@ -12,7 +12,7 @@ pub use binding::Binding;
 pub use catalog::{Catalog, Offer};
 pub use module::{Compiled, Module, Session};
 pub use package::Package;
-pub use registry::{Entry, Registry};
+pub use registry::{Entry, Notice, Registry};
 
 /// A module that is embedded in the binary.
 #[derive(Clone, Copy)]

@@ -187,8 +187,13 @@ impl Session {
     /// Access that can read the cloud and never write.
     pub fn reading(&self) -> Access {
         let cloud = self.module.binding.cloud.clone();
-        let cloud =
-            cloud.map(|cloud| CloudAccess { cloud, inventory: None, locks: None, gate: None });
+        let cloud = cloud.map(|cloud| CloudAccess {
+            cloud,
+            inventory: None,
+            namespace: None,
+            locks: None,
+            gate: None,
+        });
         Access { cloud, ..self.offline() }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 use super::Module;
+use crate::model::Key;
 
 /// An error says why no module serves.
 pub type Slot = Result<Arc<Module>, String>;
@@ -25,26 +26,47 @@ impl Entry {
     }
 }
 
+/// What controllers tell the keeper of a module.
+pub enum Notice {
+    /// Something that decides what serves may have changed, or the module is wanted.
+    Look,
+    /// It keeps trapping on this subject, or with none, on the Nodes.
+    Fault { digest: String, subject: Option<Key> },
+    /// Cloud ids that no subject claims.
+    Orphans(Vec<String>),
+}
+
 pub struct Registry {
     entries: watch::Sender<HashMap<String, Entry>>,
-    wanted: mpsc::UnboundedSender<String>,
+    notices: mpsc::UnboundedSender<(String, Notice)>,
 }
 
 impl Registry {
-    /// The receiver gets each name that is asked for and not yet loaded.
-    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
-        let (wanted, requests) = mpsc::unbounded_channel();
-        (Arc::new(Self { entries: watch::Sender::default(), wanted }), requests)
+    /// The receiver gets each notice with its module's name.
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<(String, Notice)>) {
+        let (notices, receiver) = mpsc::unbounded_channel();
+        (Arc::new(Self { entries: watch::Sender::default(), notices }), receiver)
     }
 
     /// Waits for the first attempt to load it, so that a module is compiled only when used.
     pub async fn get(&self, name: &str) -> Entry {
         let mut entries = self.entries.subscribe();
         if !entries.borrow().contains_key(name) {
-            self.wanted.send(name.to_owned()).ok();
+            self.notify(name, Notice::Look);
         }
         let loaded = entries.wait_for(|entries| entries.contains_key(name)).await;
         loaded.expect("this registry holds the sender")[name].clone()
+    }
+
+    pub fn notify(&self, name: &str, notice: Notice) {
+        self.notices.send((name.to_owned(), notice)).ok();
+    }
+
+    pub fn report_fault(&self, module: &Module, subject: Option<Key>) {
+        self.notify(
+            module.name(),
+            Notice::Fault { digest: module.compiled.digest.clone(), subject },
+        );
     }
 
     pub fn set(&self, name: &str, entry: Entry) {

@@ -103,6 +103,10 @@ impl Pass {
         let mut access = self.session.reading();
         if let Some(cloud) = &mut access.cloud {
             cloud.inventory = self.inventory.clone();
+            let mut namespaces =
+                gate.members.iter().map(|(member, _)| &member.subject.key.namespace);
+            cloud.namespace =
+                namespaces.next().filter(|&first| namespaces.all(|other| other == first)).cloned();
             cloud.locks = self.writer.as_ref().map(|writer| writer.locks.clone());
             cloud.gate = Some(gate.clone());
         }

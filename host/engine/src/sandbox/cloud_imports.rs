@@ -38,7 +38,8 @@ impl Host for State {
         let access = self.cloud()?;
         let mut exchanges = Vec::new();
         for request in requests {
-            let checked = access.cloud.check(request).map_err(Error::msg)?;
+            let checked =
+                access.cloud.check(request, access.namespace.as_deref()).map_err(Error::msg)?;
             if checked.is_write {
                 self.ensure_may_write(&checked.operation())?;
             }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use wasmtime::component::Resource;
-use wasmtime::{Error, Result};
+use wasmtime::{Error, Result, ensure};
 
 use super::bindings::wasm_ccm::module::cluster::{Host, HostService, HostSubject};
 use super::state::State;
 use crate::cluster::Column;
 use crate::model::grant::{KindRule, KindVerb};
+use crate::model::names::is_object_name;
 use crate::model::wit::{Ingress, Node, NodePort, NodeScope, ObjectRef, Port};
-use crate::model::{Key, Pairs, Service};
+use crate::model::{Key, Pairs, Service, clip};
 
 pub struct ServiceHandle(Arc<Service>);
 pub struct SubjectHandle(pub Arc<Service>);
@@ -22,8 +23,27 @@ impl State {
         verb: KindVerb,
         namespace: &str,
     ) -> Result<KindRule> {
+        ensure!(
+            namespace.is_empty() || is_object_name(namespace),
+            "{:?} is not a namespace",
+            clip(namespace, 100)
+        );
         let rule = self.access()?.grant.rule_for(kind, verb, namespace);
         rule.cloned().map_err(|wanted| Error::msg(format!("the grant does not allow {wanted}")))
+    }
+
+    pub(super) fn granted_object(
+        &self,
+        object: ObjectRef,
+        verb: KindVerb,
+    ) -> Result<(KindRule, Key)> {
+        let key = Key { namespace: object.namespace, name: object.name };
+        ensure!(
+            is_object_name(&key.name),
+            "{:?} is not the name of an object",
+            clip(&key.name, 100)
+        );
+        Ok((self.kind_rule(&object.kind, verb, &key.namespace)?, key))
     }
 
     fn served<T>(&mut self, read: anyhow::Result<T>) -> Result<T> {
@@ -87,27 +107,6 @@ impl Host for State {
         let rule = self.kind_rule(&kind, KindVerb::List, &namespace)?;
         let view = self.access()?.view.clone();
         self.served(view.matching(&rule, namespace, labels).await)
-    }
-}
-
-impl State {
-    /// Names go into a URL, where a slash would reach another object or a subresource.
-    pub(super) fn granted_object(
-        &self,
-        object: ObjectRef,
-        verb: KindVerb,
-    ) -> Result<(KindRule, Key)> {
-        let ObjectRef { kind, namespace, name } = object;
-        let plain = |text: &str| {
-            !text.starts_with('.')
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_".contains(&byte))
-        };
-        wasmtime::ensure!(
-            !name.is_empty() && plain(&name) && plain(&namespace),
-            "{:?} is not the name of an object",
-            crate::model::clip(&format!("{namespace}/{name}"), 100)
-        );
-        Ok((self.kind_rule(&kind, verb, &namespace)?, Key { namespace, name }))
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Access {
 pub struct CloudAccess {
     pub cloud: Arc<Cloud>,
     pub inventory: Option<Arc<Inventory>>,
+    /// The one namespace of the pass's subjects, whose Secrets requests may refer to.
+    pub namespace: Option<String>,
     /// None where nothing is written, so that a preview never holds up a real pass.
     pub locks: Option<Arc<Locks>>,
     /// Without it, or until it accepts a change, every write ends the call.

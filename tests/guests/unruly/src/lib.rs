@@ -92,6 +92,10 @@ impl Provider for Unruly {
                 argument.to_owned()
             }
             "get" => show(gateway("GET", argument), context)?,
+            "parameter" => {
+                let (name, value) = argument.split_once(' ').expect("NAME VALUE");
+                show(gateway("GET", "any").query(name, value), context)?
+            }
             "get-path" => {
                 show(Request::new("api", "GET", &argument.split(' ').collect::<Vec<_>>()), context)?
             }

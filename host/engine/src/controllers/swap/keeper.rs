@@ -11,35 +11,26 @@ use tracing::warn;
 
 use super::Tools;
 use super::admission::{self, Objection};
-use crate::cluster::config_maps;
+use crate::cluster::{Events, MANAGER, config_maps};
 use crate::controllers::{backoff, shadow};
 use crate::model::{Grant, Key, approves, digest, names, short};
 use crate::modules::store::{Candidate, Standing, State, Version, state_name};
-use crate::modules::{Binding, Compiled, Entry, Module, Offer};
+use crate::modules::{Binding, Compiled, Entry, Module, Notice, Offer};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// The most orphans that the state lists.
 const LISTED_ORPHANS: usize = 200;
 
-pub enum Message {
-    /// A module, grant or annotation may have changed.
-    Look,
-    Fault {
-        digest: String,
-        subject: Key,
-    },
-    Orphans(Vec<String>),
-}
-
 pub struct Keeper {
     tools: Tools,
+    events: Events,
     name: String,
     state: State,
     binding: Result<Arc<Binding>, String>,
     serving: Option<Arc<Module>>,
     overridden: HashSet<String>,
     /// The offer that was compiled last, so that a second look at it is cheap.
-    compiled: Option<(String, Result<Compiled, String>)>,
+    compiled: Option<Compiled>,
     /// The digest, approval and grant that the candidate was last judged under.
     judged: Option<(String, bool, Option<Arc<Grant>>)>,
 }
@@ -47,6 +38,7 @@ pub struct Keeper {
 impl Keeper {
     pub fn new(tools: Tools, name: &str) -> Self {
         Self {
+            events: tools.context.writer.events.of(MANAGER),
             tools,
             name: name.to_owned(),
             state: State::default(),
@@ -58,7 +50,7 @@ impl Keeper {
         }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Notice>) {
         self.state = loop {
             match self.tools.catalog.state(&self.name) {
                 Ok(state) => break state,
@@ -68,25 +60,24 @@ impl Keeper {
         };
         let (mut retries, mut retry_at) = (0, None);
         loop {
-            let message = match retry_at {
+            let notice = match retry_at {
                 Some(at) => timeout_at(at, inbox.recv()).await.ok().flatten(),
                 None => inbox.recv().await,
             };
-            if message.is_none() {
+            if notice.is_none() {
                 (retries, retry_at, self.judged) = (retries + 1, None, None);
             }
-            let result = self.handle(message.unwrap_or(Message::Look)).await;
+            let offered = self.state.candidate.as_ref().map(|it| it.digest.clone());
+            let result = self.handle(notice.unwrap_or(Notice::Look)).await;
             if let Err(cause) = &result {
                 warn!("module {}: {cause:#}", self.name);
                 self.judged = None;
             }
             self.publish(self.why_none_serves(result.as_ref().err()));
-            // What stands in the way may be in the cloud or a Secret, neither of which is watched.
-            let standing = self.state.candidate.as_ref().map(|candidate| candidate.standing);
-            if result.is_err()
-                || self.state.problem.is_some()
-                || matches!(standing, Some(Standing::Waiting | Standing::Held))
-            {
+            if self.state.candidate.as_ref().map(|it| &it.digest) != offered.as_ref() {
+                (retries, retry_at) = (0, None);
+            }
+            if result.is_err() || self.is_unsettled() {
                 retry_at.get_or_insert(Instant::now() + backoff::retry(FIRST_RETRY, retries));
             } else {
                 (retries, retry_at) = (0, None);
@@ -94,15 +85,24 @@ impl Keeper {
         }
     }
 
-    async fn handle(&mut self, message: Message) -> Result<()> {
-        match message {
-            Message::Look => {
+    /// Whether to look again unasked. What stands in the way may be in the cloud or a Secret,
+    /// neither of which is watched, or have been a shortage of memory for the compiler.
+    fn is_unsettled(&self) -> bool {
+        let may_pass = |it: &Candidate| {
+            self.serving.is_none() || matches!(it.standing, Standing::Waiting | Standing::Held)
+        };
+        self.state.problem.is_some() || self.state.candidate.as_ref().is_some_and(may_pass)
+    }
+
+    async fn handle(&mut self, notice: Notice) -> Result<()> {
+        match notice {
+            Notice::Look => {
                 self.bind().await;
                 self.restore().await;
                 self.consider_offer().await?;
             }
-            Message::Fault { digest, subject } => self.roll_back(&digest, &subject).await?,
-            Message::Orphans(mut ids) => {
+            Notice::Fault { digest, subject } => self.roll_back(&digest, subject.as_ref()).await?,
+            Notice::Orphans(mut ids) => {
                 ids.truncate(LISTED_ORPHANS);
                 if !ids.is_empty() && ids != self.state.orphans {
                     let message = format!(
@@ -248,14 +248,15 @@ impl Keeper {
 
     async fn compile(&mut self, offer: &Offer) -> Result<Compiled, String> {
         let package = offer.package.as_ref().map_err(|cause| format!("{cause:#}"))?;
-        if self.compiled.as_ref().is_none_or(|(digest, _)| *digest != offer.digest) {
-            let compiled = Compiled::new(&self.tools.sandbox, package)
+        let compiled = match self.compiled.take().filter(|compiled| compiled.digest == offer.digest)
+        {
+            Some(compiled) => Ok(Compiled { origin: package.origin.clone(), ..compiled }),
+            None => Compiled::new(&self.tools.sandbox, package)
                 .await
-                .and_then(|it| it.named(&self.name));
-            self.compiled =
-                Some((offer.digest.clone(), compiled.map_err(|cause| format!("{cause:#}"))));
-        }
-        self.compiled.clone().expect("set above").1
+                .and_then(|it| it.named(&self.name)),
+        };
+        self.compiled = compiled.as_ref().ok().cloned();
+        compiled.map_err(|cause| format!("{cause:#}"))
     }
 
     /// Stores the module before it serves, so that a restart finds it.
@@ -273,11 +274,7 @@ impl Keeper {
         };
         self.switch(state, Some(module.clone())).await?;
         for config in &offer.config_maps {
-            self.tools.context.writer.events.normal(
-                &**config,
-                "ModuleServing",
-                &format!("{} serves", module.title()),
-            );
+            self.events.normal(&**config, "ModuleServing", &format!("{} serves", module.title()));
         }
         Ok(())
     }
@@ -304,12 +301,13 @@ impl Keeper {
     }
 
     /// Goes back only if that helps: a subject that trips both versions is no reason to.
-    async fn roll_back(&mut self, digest: &str, subject: &Key) -> Result<()> {
+    async fn roll_back(&mut self, digest: &str, subject: Option<&Key>) -> Result<()> {
         let faulty = self.state.serving.clone().filter(|serving| serving.digest == digest);
         let Some((faulty, previous)) = faulty.zip(self.state.previous.clone()) else {
             return Ok(());
         };
-        if self.overridden.contains(&subject.to_string()) {
+        let about = subject.map_or(shadow::NODES.to_owned(), Key::to_string);
+        if self.overridden.contains(&about) {
             return Ok(());
         }
         let module = self
@@ -317,10 +315,10 @@ impl Keeper {
             .await
             .context("could not roll back")?;
         if !shadow::copes_with(&self.tools.context.world, &module, subject).await {
-            self.overridden.insert(subject.to_string());
+            self.overridden.insert(about);
             return Ok(());
         }
-        let reason = format!("it kept failing on {subject}, so {} serves again", module.title());
+        let reason = format!("it kept failing on {about}, so {} serves again", module.title());
         let Version { digest, version, origin, .. } = faulty;
         let candidate = Candidate {
             digest,
@@ -411,9 +409,7 @@ impl Keeper {
         if targets.is_empty() {
             targets.extend(self.tools.catalog.state_config_map(&self.name));
         }
-        targets.iter().for_each(|config| {
-            self.tools.context.writer.events.warning(&**config, reason, message)
-        });
+        targets.iter().for_each(|config| self.events.warning(&**config, reason, message));
     }
 
     fn why_none_serves(&self, error: Option<&anyhow::Error>) -> String {

@@ -6,15 +6,14 @@ mod keeper;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use super::Context;
 use crate::cloud::Environment;
-use crate::model::Key;
-use crate::modules::{Catalog, Module};
+use crate::modules::{Catalog, Notice};
 use crate::sandbox::Sandbox;
-use keeper::{Keeper, Message};
+use keeper::Keeper;
 
 /// What keepers work with.
 #[derive(Clone)]
@@ -25,54 +24,31 @@ pub struct Tools {
     pub environment: Environment,
 }
 
-pub struct Swapper {
-    tools: Tools,
-    keepers: Mutex<HashMap<String, mpsc::UnboundedSender<Message>>>,
-}
-
-impl Swapper {
-    pub fn new(tools: Tools) -> Arc<Self> {
-        Arc::new(Self { tools, keepers: Mutex::default() })
-    }
-
-    /// `wanted` brings the names that subjects ask for.
-    pub async fn run(self: Arc<Self>, mut wanted: mpsc::UnboundedReceiver<String>) {
-        let mut changes = self.tools.catalog.changes();
-        loop {
-            let mut names = self.tools.catalog.names();
-            names.extend(self.keepers.lock().keys().cloned());
-            names.iter().for_each(|name| self.send(name, Message::Look));
-            loop {
-                tokio::select! {
-                    Some(name) = wanted.recv() => self.send(&name, Message::Look),
-                    _ = changes.recv() => break,
-                }
-            }
+pub async fn run(tools: Tools, mut notices: mpsc::UnboundedReceiver<(String, Notice)>) {
+    let mut changes = tools.catalog.changes();
+    let (mut inboxes, mut keepers) = (HashMap::new(), JoinSet::new());
+    let mut due: Vec<_> =
+        tools.catalog.names().into_iter().map(|name| (name, Notice::Look)).collect();
+    loop {
+        for (name, notice) in due {
+            let start = |name: &String| {
+                let (sender, inbox) = mpsc::unbounded_channel();
+                keepers.spawn(Keeper::new(tools.clone(), name).run(inbox));
+                sender
+            };
+            inboxes
+                .entry(name)
+                .or_insert_with_key(start)
+                .send(notice)
+                .expect("a keeper never ends");
         }
-    }
-
-    pub fn report_fault(&self, module: &Module, subject: Key) {
-        self.send(
-            module.name(),
-            Message::Fault { digest: module.compiled.digest.clone(), subject },
-        );
-    }
-
-    pub fn report_orphans(&self, name: &str, ids: Vec<String>) {
-        self.send(name, Message::Orphans(ids));
-    }
-
-    fn send(&self, name: &str, message: Message) {
-        let start = || {
-            let (sender, inbox) = mpsc::unbounded_channel();
-            tokio::spawn(Keeper::new(self.tools.clone(), name).run(inbox));
-            sender
+        due = tokio::select! {
+            Some(notice) = notices.recv() => vec![notice],
+            _ = changes.recv() => {
+                let mut names = tools.catalog.names();
+                names.extend(inboxes.keys().cloned());
+                names.into_iter().map(|name| (name, Notice::Look)).collect()
+            }
         };
-        self.keepers
-            .lock()
-            .entry(name.to_owned())
-            .or_insert_with(start)
-            .send(message)
-            .expect("a keeper never ends");
     }
 }
