@@ -1,8 +1,4 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     println!("cargo::rerun-if-changed=guests");
-    if let Err(error) =
-        wasm_ccm_guest_build::build(&["acme", "civo-least-connections", "civo-variant", "unruly"])
-    {
-        println!("cargo::error={error:#}");
-    }
+    wasm_ccm_guest_build::build(&["acme", "civo-least-connections", "civo-variant", "unruly"])
 }

@@ -1,5 +1,3 @@
-fn main() {
-    if let Err(error) = wasm_ccm_guest_build::build(&["civo"]) {
-        println!("cargo::error={error:#}");
-    }
+fn main() -> std::process::ExitCode {
+    wasm_ccm_guest_build::build(&["civo", "gce"])
 }

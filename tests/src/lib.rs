@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod control_plane;
+pub mod gce_stage;
 pub mod guests;
 pub mod objects;
 pub mod process;

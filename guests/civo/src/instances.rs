@@ -56,6 +56,7 @@ fn present(instance: &wire::Instance) -> Presence {
             .map(|(kind, address)| Address { kind, address: address.clone() })
             .collect(),
         labels: Vec::new(),
+        pod_cidrs: Vec::new(),
         shut_down: instance.status != "ACTIVE",
     })
 }

@@ -46,6 +46,7 @@ impl Provider for Civo {
             settings: settings::ALL.to_vec(),
             abilities: vec![Ability::Configure, Ability::Survey, Ability::Instances],
             grant: include_str!("../grant.yaml"),
+            ..Description::default()
         }
     }
 

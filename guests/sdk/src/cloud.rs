@@ -16,6 +16,9 @@ pub trait Cloud {
     fn sleep(&self, duration: Duration);
     fn lock_exclusive(&self, id: &str);
     fn lock_shared(&self, id: &str);
+    fn try_lock(&self, id: &str) -> bool;
+    fn uuid(&self) -> String;
+    fn wake_cluster(&self);
     fn surveyed(&self, key: &str) -> Surveyed;
 
     fn send(&self, request: Request) -> Result<Response> {

@@ -4,10 +4,12 @@ use crate::{AddressKind, Node, NodeScope, ObjectRef, Service};
 
 /// `wit/cluster.wit` documents each read.
 pub trait Cluster {
+    fn uid(&self) -> String;
     fn setting(&self, key: &str) -> Option<String>;
     fn nodes(&self, scope: NodeScope) -> Vec<Node>;
     fn node_labels(&self, scope: NodeScope, key: &str) -> Vec<Option<String>>;
     fn node_annotations(&self, scope: NodeScope, key: &str) -> Vec<Option<String>>;
+    fn node_pod_cidrs(&self, scope: NodeScope) -> Vec<Vec<String>>;
     fn find_service(&self, namespace: &str, name: &str) -> Option<Service>;
     fn get_object(&self, object: &ObjectRef) -> Option<String>;
     fn list_objects(&self, kind: &str, namespace: &str, labels: &[(String, String)])

@@ -15,6 +15,7 @@ macro_rules! cloud_work_of {
             apply(member: &$crate::Member<Self::Spec>, steps: Vec<Self::Step>, observed: &mut Self::Observed, context: $crate::Context) -> $crate::Result<()>;
             apply_group(work: Vec<$crate::Work<Self::Spec, Self::Observed, Self::Step>>, context: $crate::Context) -> Vec<$crate::Result<()>>;
             report(member: &$crate::Member<Self::Spec>, observed: &Self::Observed) -> $crate::Report;
+            reconcile_cluster(context: $crate::Context, propose: &dyn Fn(Vec<$crate::Change>) -> bool) -> $crate::Report;
             configure(context: $crate::Context) -> $crate::Result<Vec<(String, String)>>;
             survey(context: $crate::Context) -> $crate::Result<Vec<$crate::InventoryItem>>;
             instances(nodes: &[$crate::Node], context: $crate::Context) -> $crate::Result<Vec<$crate::Presence>>;

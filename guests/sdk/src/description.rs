@@ -16,6 +16,11 @@ pub struct Description {
     pub annotation_prefixes: &'static [&'static str],
     pub settings: Vec<Setting>,
     pub abilities: Vec<Ability>,
+    /// The types of the conditions that it sets on Services.
+    pub conditions: &'static [&'static str],
+    /// Nodes with one of these labels and values are not initialised, deleted or given pod CIDRs.
+    #[serde(rename = "ignoredNodes")]
+    pub ignored_nodes: &'static [(&'static str, &'static str)],
     /// The grant that the module needs, as YAML.
     pub grant: &'static str,
 }
@@ -28,9 +33,12 @@ pub struct Setting {
 
 /// An optional method of [`Provider`](crate::Provider) that the module implements.
 #[derive(Debug, Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Ability {
     Configure,
     Survey,
     Instances,
+    Cluster,
+    /// Not a method: the host allocates pod CIDRs when asked, as this vendor's controller does.
+    PodCidrs,
 }

@@ -9,21 +9,29 @@ const TYPO_DISTANCE: usize = 2;
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl Diagnostics {
-    pub fn warn(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.push(Severity::Warning, field.into(), message.into());
+    pub fn warn(
+        &mut self,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        self.push(Severity::Warning, field.into(), message.into())
     }
 
     /// Refuses the subject.
-    pub fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.push(Severity::Error, field.into(), message.into());
+    pub fn refuse(
+        &mut self,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        self.push(Severity::Error, field.into(), message.into())
     }
 
     pub fn refused(&self) -> bool {
         self.0.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
 
-    fn push(&mut self, severity: Severity, field: String, message: String) {
-        self.0.push(Diagnostic { severity, field, message });
+    fn push(&mut self, severity: Severity, field: String, message: String) -> &mut Diagnostic {
+        self.0.push_mut(Diagnostic { severity, field, message, reason: None, condition: None })
     }
 
     /// Warns of annotations that have one of the module's prefixes, or nearly spell one of

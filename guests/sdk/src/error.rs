@@ -7,6 +7,13 @@ use crate::{Delay, Error};
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Input(message) | Self::Bug(message) => message,
+            Self::Wait(delay) | Self::Backoff(delay) => &delay.message,
+        }
+    }
+
     /// The cloud is still working; look again after `delay`.
     pub fn wait(message: impl Into<String>, delay: Duration) -> Self {
         Self::Wait(Delay::new(message, delay))

@@ -32,6 +32,18 @@ impl<P: Provider> mapping::Guest for Component<P> {
 
     fn reconcile(members: Vec<mapping::Member>) -> Vec<Report> {
         let context = enter();
+        if members.iter().any(|member| member.subject.service().is_none()) {
+            let proposal = |changes| types::Proposal {
+                member: 0,
+                changes,
+                summary: None,
+                memo: None,
+                finalizers: Vec::new(),
+            };
+            return vec![P::reconcile_cluster(context, &|changes| {
+                cloud::propose(&[proposal(changes)])[0]
+            })];
+        }
         let members: Vec<_> = members.into_iter().map(copy_member::<P>).collect();
         pass::reconcile::<P>(&members, context, cloud::propose)
     }
@@ -57,7 +69,7 @@ fn enter() -> Context<'static> {
 }
 
 fn copy_member<P: Provider>(member: mapping::Member) -> Member<P::Spec> {
-    let service = member.subject.service().expect("only Services are translated");
+    let service = member.subject.service().expect("the cluster subject is a group of its own");
     let goal = match member.goal {
         types::Goal::Serve(spec) => {
             Goal::Serve(serde_json::from_str(&spec).expect("the spec reads back as it was written"))
@@ -106,6 +118,14 @@ fn copy_service(service: &cluster::Service) -> Service {
 struct Host;
 
 impl Cluster for Host {
+    fn uid(&self) -> String {
+        cluster::uid()
+    }
+
+    fn node_pod_cidrs(&self, scope: NodeScope) -> Vec<Vec<String>> {
+        cluster::node_pod_cidrs(scope)
+    }
+
     fn setting(&self, key: &str) -> Option<String> {
         cluster::setting(key)
     }
@@ -159,6 +179,18 @@ impl Cloud for Host {
 
     fn lock_shared(&self, id: &str) {
         cloud::lock(id, false);
+    }
+
+    fn try_lock(&self, id: &str) -> bool {
+        cloud::try_lock(id)
+    }
+
+    fn uuid(&self) -> String {
+        cloud::uuid()
+    }
+
+    fn wake_cluster(&self) {
+        cloud::wake_cluster();
     }
 
     fn surveyed(&self, key: &str) -> Surveyed {

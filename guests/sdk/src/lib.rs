@@ -35,8 +35,9 @@ pub mod bindings {
 pub use annotation::{Annotation, Declared};
 pub use bindings::wasm_ccm::module::types::{
     Address, AddressKind, Change, Condition, Delay, Diagnostic, Error, Event, FieldChange, Impact,
-    Ingress, Instance, InventoryItem, Listener, Node, NodePort, NodeScope, ObjectRef, ObjectWrite,
-    Outcome, Port, Presence, Protocol, Report, Request, Response, Severity, Summary, Verb,
+    Ingress, Instance, InventoryItem, Listener, Node, NodePort, NodeReport, NodeScope, ObjectRef,
+    ObjectWrite, Outcome, Port, Presence, Protocol, Report, Request, Response, Severity, Summary,
+    Verb,
 };
 pub use cloud::{Cloud, Surveyed};
 pub use cluster::Cluster;

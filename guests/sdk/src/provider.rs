@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Cloud, Cluster, Description, Diagnostics, Error, InventoryItem, Node, Outcome, Plan, Presence,
-    Report, Result, Service, Summary,
+    Change, Cloud, Cluster, Description, Diagnostics, Error, Event, InventoryItem, Node,
+    NodeReport, Outcome, Plan, Presence, Report, Result, Service, Summary,
 };
 
 /// One cloud's mapping. A pass runs `observe`, `plan`, the host's gate, `apply` and `report`.
@@ -60,6 +60,12 @@ pub trait Provider {
         let apply =
             |work: Work<_, _, _>| Self::apply(work.member, work.steps, work.observed, context);
         work.into_iter().map(apply).collect()
+    }
+
+    /// Serves what belongs to no Service, such as routes. It calls `propose` once with its changes,
+    /// and may write if that answers true. Describe [`Ability::Cluster`](crate::Ability).
+    fn reconcile_cluster(_: Context, _propose: &dyn Fn(Vec<Change>) -> bool) -> Report {
+        Report::new(Outcome::Stopped(described_but_missing("reconcile_cluster")))
     }
 
     /// Settings that only the cloud knows. Describe [`Ability::Configure`](crate::Ability).
@@ -133,6 +139,14 @@ impl Report {
             annotations: Vec::new(),
             memo: None,
             resources: None,
+            nodes: Vec::new(),
         }
+    }
+}
+
+impl NodeReport {
+    pub fn warning(node: &str, reason: &str, message: &str) -> Self {
+        let event = Event { warning: true, reason: reason.to_owned(), message: message.to_owned() };
+        Self { name: node.to_owned(), conditions: Vec::new(), events: vec![event] }
     }
 }

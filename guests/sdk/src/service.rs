@@ -42,6 +42,11 @@ pub enum OrPlaceholder<T> {
 }
 
 impl Service {
+    /// The name that upstream's controllers give a load balancer.
+    pub fn legacy_name(&self) -> String {
+        "a".chars().chain(self.uid.chars().filter(|&it| it != '-')).take(32).collect()
+    }
+
     pub fn listeners(&self) -> Vec<Listener> {
         let listener = |port: &Port| Listener { protocol: port.protocol, port: port.port };
         self.ports.iter().map(listener).collect()

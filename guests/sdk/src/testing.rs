@@ -75,6 +75,8 @@ pub struct FakeCluster {
     pub node_labels: Vec<[&'static str; 3]>,
     /// Node name, key and value.
     pub node_annotations: Vec<[&'static str; 3]>,
+    /// Node name and CIDR.
+    pub pod_cidrs: Vec<[&'static str; 2]>,
     pub services: Vec<Service>,
     pub objects: Vec<(ObjectRef, serde_json::Value)>,
 }
@@ -87,6 +89,21 @@ impl FakeCluster {
 }
 
 impl Cluster for FakeCluster {
+    fn uid(&self) -> String {
+        "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9".to_owned()
+    }
+
+    fn node_pod_cidrs(&self, _: NodeScope) -> Vec<Vec<String>> {
+        let of = |node: &Node| {
+            self.pod_cidrs
+                .iter()
+                .filter(|it| it[0] == node.name)
+                .map(|it| it[1].to_owned())
+                .collect()
+        };
+        self.nodes.iter().map(of).collect()
+    }
+
     fn setting(&self, key: &str) -> Option<String> {
         self.settings.get(key).map(|&value| value.to_owned())
     }
@@ -162,6 +179,16 @@ impl<F: Fn(&Request) -> (u16, serde_json::Value)> Cloud for FakeCloud<F> {
     fn lock_exclusive(&self, _: &str) {}
 
     fn lock_shared(&self, _: &str) {}
+
+    fn try_lock(&self, _: &str) -> bool {
+        true
+    }
+
+    fn uuid(&self) -> String {
+        format!("00000000-0000-4000-8000-{:012}", self.requests.borrow().len())
+    }
+
+    fn wake_cluster(&self) {}
 
     fn surveyed(&self, _: &str) -> Surveyed {
         Surveyed::NotSurveyed

@@ -3,7 +3,7 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use wit_component::ComponentEncoder;
@@ -11,8 +11,13 @@ use wit_component::ComponentEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: &str = "guest";
 
-/// Writes `$OUT_DIR/PACKAGE.wasm` for each package.
-pub fn build(packages: &[&str]) -> Result<()> {
+/// Writes `$OUT_DIR/PACKAGE.wasm` for each package. It is a build script's whole `main`.
+pub fn build(packages: &[&str]) -> ExitCode {
+    let built = build_all(packages).inspect_err(|cause| eprintln!("error: {cause:#}"));
+    if built.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn build_all(packages: &[&str]) -> Result<()> {
     let workspace =
         Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).context("no workspace")?;
     for input in ["guests", "wit", "Cargo.toml", "Cargo.lock"] {

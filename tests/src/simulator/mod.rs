@@ -3,6 +3,7 @@
 
 pub mod acme;
 pub mod civo;
+pub mod gce;
 
 use std::sync::Arc;
 use std::time::Duration;

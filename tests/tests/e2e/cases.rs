@@ -39,7 +39,16 @@ fn occurs(fragment: &Value, value: &Value) -> bool {
 
 #[test]
 fn civo_translates_its_cases() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../guests/civo/cases");
+    check_cases("civo");
+}
+
+#[test]
+fn gce_translates_its_cases() {
+    check_cases("gce");
+}
+
+fn check_cases(module: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../guests/{module}/cases"));
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let cases: Vec<_> =
         paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
@@ -48,7 +57,7 @@ fn civo_translates_its_cases() {
         let expected: Expected =
             serde_json::from_slice(&fs::read(case.with_extension("expect.json")).unwrap()).unwrap();
         let ran = run(
-            wasm_ccm().args(["translate", "--module", "civo", "-o", "json", "-f"]).arg(&case),
+            wasm_ccm().args(["translate", "--module", module, "-o", "json", "-f"]).arg(&case),
             "",
         );
         let result = ran.exits(i32::from(!expected.refused.is_empty())).json()["results"][0].take();

@@ -4,6 +4,7 @@ mod adoption;
 mod cases;
 mod drift;
 mod faults;
+mod gce;
 mod nodes;
 mod offline;
 mod plan;

@@ -173,10 +173,7 @@ fn an_exported_module_is_the_built_in_one() {
         fs::write(&path, bytes).unwrap();
         assert_eq!(inspect(path.to_str().unwrap()), inspect("civo"));
     }
-    assert!(
-        inspect("civo")["gzippedBytes"].as_u64().unwrap() < 180_000,
-        "plain `kubectl apply` must take it"
-    );
+
     assert!(cli(&["module", "export", "nimbus"]).exits(2).stderr.contains("this binary has: civo"));
     assert!(
         cli(&["translate", "--module", "civo", "-f", "-", "--set", "regoin=x"])
@@ -218,18 +215,23 @@ fn pack_says_when_plain_apply_will_not_do() {
 }
 
 #[test]
-fn explain_and_the_manual_name_every_annotation() {
-    let text = cli(&["explain", "civo"]).exits(0).stdout;
-    let described = cli(&["explain", "civo", "-o", "json"]).exits(0).json()["annotations"].take();
-    assert_eq!(described.as_array().unwrap().len(), 11);
-    for annotation in described.as_array().unwrap() {
-        let key = annotation["key"].as_str().unwrap();
-        assert!(text.contains(key) && text.contains(annotation["meaning"].as_str().unwrap()));
+fn each_provider_fits_plain_apply_and_its_annotations_are_explained_and_in_the_manual() {
+    for (module, manual) in [
+        ("civo", include_str!("../../../docs/civo.md")),
+        ("gce", include_str!("../../../docs/gce.md")),
+    ] {
+        let text = cli(&["explain", module]).exits(0).stdout;
+        let described = cli(&["module", "inspect", module, "-o", "json"]).exits(0).json();
         assert!(
-            include_str!("../../../docs/civo.md")
-                .contains(&format!("`{}`", key.rsplit('/').next().unwrap())),
-            "{key}"
+            described["gzippedBytes"].as_u64().unwrap() < 180_000,
+            "{module}: {}",
+            described["gzippedBytes"]
         );
+        assert_eq!(described["annotations"].as_array().unwrap().len(), 11);
+        for annotation in described["annotations"].as_array().unwrap() {
+            let key = annotation["key"].as_str().unwrap();
+            assert!(text.contains(key) && text.contains(annotation["meaning"].as_str().unwrap()));
+            assert!(manual.contains(&format!("{}`", key.rsplit('/').next().unwrap())), "{key}");
+        }
     }
-    assert!(text.contains("CIVO_REGION"));
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::model::wit::{self, Error, Impact, Outcome};
 use crate::reconcile::{Conclusion, Decision};
 
+const CLUSTER: &str = "Cluster";
 const BOLD: Style = Style::new().bold();
 const ADDED: Style = AnsiColor::Green.on_default();
 const CHANGED: Style = AnsiColor::Yellow.on_default();
@@ -68,7 +69,7 @@ impl Entry {
                 .map(|it| it.message().to_owned())
         };
         Self {
-            kind: "Service",
+            kind: if member.subject.is_cluster() { CLUSTER } else { "Service" },
             namespace: member.subject.key.namespace.clone(),
             name: member.subject.key.name.clone(),
             module: module.to_owned(),
@@ -87,7 +88,7 @@ impl Entry {
                 || member.subject.own_service().is_some_and(|service| service.paused),
             refusal: first(true),
             error: first(false),
-            warnings: member.warnings.iter().map(wit::Diagnostic::line).collect(),
+            warnings: member.warnings().map(wit::Diagnostic::line).collect(),
         }
     }
 
@@ -137,11 +138,12 @@ impl Entry {
             note.map(|note| writeln!(body, "  {style}{label}:{style:#} {note}")).transpose()?;
         }
         if !body.is_empty() {
-            writeln!(
-                text,
-                "{BOLD}{} {}/{}{BOLD:#} ({})\n{body}",
-                self.kind, self.namespace, self.name, self.module
-            )?;
+            let name = if self.kind == CLUSTER {
+                String::new()
+            } else {
+                format!(" {}/{}", self.namespace, self.name)
+            };
+            writeln!(text, "{BOLD}{}{name}{BOLD:#} ({})\n{body}", self.kind, self.module)?;
         }
         Ok(())
     }
@@ -216,7 +218,7 @@ impl Diff {
         writeln!(
             text,
             "{BOLD}Services: {}{BOLD:#}; to change: {}; disruptive: {}; refused: {}; not checked: {}",
-            self.results.len(),
+            count(|entry| entry.kind != CLUSTER),
             count(|entry| !entry.changes.is_empty()),
             count(|entry| entry.changes.iter().any(|change| change.disruptive)),
             count(|entry| entry.refusal.is_some()),

@@ -4,14 +4,15 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use anyhow::{Context, Result, ensure};
+use clap::{ArgAction, Args};
 
+use super::network_flags::NetworkFlags;
+use super::vendor_flags::VendorFlags;
 use crate::cloud::Environment;
 use crate::cluster::client;
 use crate::cluster::lease::Timing;
 use crate::model::{Key, parse_go_bool};
-use crate::reconcile::Routing;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -68,7 +69,7 @@ pub struct RunFlags {
     cloud_provider: Option<String>,
     #[command(flatten)]
     settings: SettingFlags,
-    /// Which to run: *, service, cloud-node, cloud-node-lifecycle; -NAME turns one off
+    /// Which to run: *, service, cloud-node, cloud-node-lifecycle, route, nodeipam; -NAME turns one off
     #[arg(long, value_delimiter = ',', default_value = "*", allow_hyphen_values = true)]
     controllers: Vec<String>,
     /// Print what would change whenever that changes. Takes no Lease and cannot write
@@ -117,7 +118,9 @@ pub struct RunFlags {
     #[command(flatten)]
     pub cluster: ClusterFlags,
     #[command(flatten)]
-    pub unused: UnusedFlags,
+    pub network: NetworkFlags,
+    #[arg(skip)]
+    pub vendor: VendorFlags,
 }
 
 #[derive(Args)]
@@ -150,43 +153,57 @@ pub enum Controller {
     Service,
     Node,
     NodeLifecycle,
+    Route,
+    PodCidrs,
 }
 
-/// Each controller's two names. Those without one here are accepted and skipped.
-const CONTROLLERS: [([&str; 2], Option<Controller>); 5] = [
-    (["service", "service-lb-controller"], Some(Controller::Service)),
-    (["cloud-node", "cloud-node-controller"], Some(Controller::Node)),
-    (["cloud-node-lifecycle", "cloud-node-lifecycle-controller"], Some(Controller::NodeLifecycle)),
-    (["route", "node-route-controller"], None),
-    (["nodeipam", "node-ipam-controller"], None),
+/// Each controller with its two names.
+const CONTROLLERS: [([&str; 2], Controller); 5] = [
+    (["service", "service-lb-controller"], Controller::Service),
+    (["cloud-node", "cloud-node-controller"], Controller::Node),
+    (["cloud-node-lifecycle", "cloud-node-lifecycle-controller"], Controller::NodeLifecycle),
+    (["route", "node-route-controller"], Controller::Route),
+    (["nodeipam", "node-ipam-controller"], Controller::PodCidrs),
 ];
 
 impl RunFlags {
-    pub fn routing(&self) -> Routing {
-        Routing { default_module: self.cloud_provider.clone().filter(|name| !name.is_empty()) }
+    pub fn default_module(&self) -> Option<String> {
+        self.cloud_provider.clone().filter(|name| !name.is_empty())
     }
 
-    pub fn environment(&self, client: &kube::Client) -> Environment {
-        Environment {
+    pub fn environment(&self, client: &kube::Client) -> Result<Environment> {
+        let controllers = self.controllers()?;
+        let mut flags = self.vendor.switches.clone();
+        flags.insert("cluster-name".to_owned(), self.network.cluster_name.clone());
+        flags.insert(
+            "serves-services".to_owned(),
+            controllers.contains(&Controller::Service).to_string(),
+        );
+        let route_cidrs =
+            self.network.route_cidrs()?.filter(|_| controllers.contains(&Controller::Route));
+        Ok(Environment {
+            flags,
+            node_flags: route_cidrs
+                .map(|cidrs| ("route-cidrs".to_owned(), cidrs))
+                .into_iter()
+                .collect(),
+            default_module: self.default_module(),
             client: Some(client.clone()),
             cloud_timeout: self.cloud_timeout,
             ..self.settings.offline()
-        }
+        })
     }
 
     pub fn controllers(&self) -> Result<Vec<Controller>> {
-        for item in self.controllers.iter().filter(|item| *item != "*") {
-            let name = item.trim_start_matches('-');
-            match CONTROLLERS.iter().find(|(names, _)| names.contains(&name)) {
-                None => bail!(
-                    "--controllers: {name:?} is not one of {}",
-                    CONTROLLERS.map(|it| it.0[0]).join(", ")
-                ),
-                Some((_, None)) if name == item => {
-                    tracing::warn!("the controller {name} is not supported, and is skipped")
-                }
-                Some(_) => {}
-            }
+        for name in self.controllers.iter().map(|item| item.trim_start_matches('-')) {
+            let is_known = name == "*"
+                || CONTROLLERS.iter().any(|(names, _)| names.contains(&name))
+                || self.vendor.unused_controllers.contains(&name);
+            ensure!(
+                is_known,
+                "--controllers: {name:?} is not one of {}",
+                CONTROLLERS.map(|it| it.0[0]).join(", ")
+            );
         }
         let is_on = |names: &[&str; 2]| {
             let first_mention =
@@ -198,7 +215,7 @@ impl RunFlags {
         Ok(CONTROLLERS
             .iter()
             .filter(|(names, _)| is_on(names))
-            .filter_map(|(_, controller)| *controller)
+            .map(|(_, controller)| *controller)
             .collect())
     }
 
@@ -216,11 +233,8 @@ impl RunFlags {
             "the leader election's retry period, renew deadline and lease duration must each be longer than the last"
         );
         // The vendor's Lease keeps its controller and ours from acting together.
-        let default = if self.routing().default_module.is_some() {
-            "cloud-controller-manager"
-        } else {
-            "wasm-ccm"
-        };
+        let default =
+            if self.default_module().is_some() { "cloud-controller-manager" } else { "wasm-ccm" };
         let name = flags.leader_elect_resource_name.as_deref().unwrap_or(default);
         Ok(flags
             .leader_elect
@@ -228,58 +242,7 @@ impl RunFlags {
     }
 }
 
-/// The upstream flags that were given and that change nothing here.
-pub struct UnusedFlags(pub Vec<&'static str>);
-
-const UNUSED_SWITCHES: &str = "add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr \
-    authentication-skip-lookup authentication-tolerate-lookup-failure configure-cloud-routes \
-    contention-profiling disable-http2-serving enable-leader-migration logtostderr one-output \
-    permit-address-sharing permit-port-sharing profiling skip-headers skip-log-headers \
-    use-service-account-credentials";
-const UNUSED_VALUES: &str = "address authentication-kubeconfig authentication-token-webhook-cache-ttl \
-    authorization-always-allow-paths authorization-kubeconfig authorization-webhook-cache-authorized-ttl \
-    authorization-webhook-cache-unauthorized-ttl bind-address cert-dir cidr-allocator-type client-ca-file \
-    cluster-cidr cluster-name controller-start-interval external-cloud-volume-plugin feature-gates \
-    http2-max-streams-per-connection kube-api-content-type leader-migration-config log-dir log-file \
-    log-file-max-size log-flush-frequency logging-format min-resync-period node-sync-period port \
-    requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
-    requestheader-group-headers requestheader-uid-headers requestheader-username-headers \
-    route-reconciliation-period secure-port stderrthreshold tls-cert-file tls-cipher-suites \
-    tls-min-version tls-private-key-file tls-sni-cert-key vmodule webhook-bind-address webhook-cert-dir \
-    webhook-secure-port webhook-tls-cert-file webhook-tls-private-key-file webhooks";
-
-impl Args for UnusedFlags {
-    fn augment_args(command: Command) -> Command {
-        let flag = |name| Arg::new(name).long(name).hide(true).action(ArgAction::Append);
-        let switch = |name| {
-            flag(name)
-                .num_args(0..=1)
-                .require_equals(true)
-                .default_missing_value("true")
-                .value_parser(go_bool)
-        };
-        command
-            .args(UNUSED_SWITCHES.split(' ').map(switch))
-            .args(UNUSED_VALUES.split(' ').map(flag))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for UnusedFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let names = UNUSED_SWITCHES.split(' ').chain(UNUSED_VALUES.split(' '));
-        Ok(Self(names.filter(|name| matches.contains_id(name)).collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
-    }
-}
-
-fn go_bool(text: &str) -> Result<bool> {
+pub fn go_bool(text: &str) -> Result<bool> {
     parse_go_bool(text).context("expected true or false")
 }
 

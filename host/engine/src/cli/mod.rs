@@ -6,18 +6,21 @@ mod explain;
 mod flags;
 mod module;
 mod module_state;
+mod network_flags;
 mod offline;
 mod plan;
 mod run;
 mod translate;
+mod vendor_flags;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::vendor_flags::VendorFlags;
 use crate::modules::BuiltIn;
 use crate::sandbox::compiler;
 
@@ -62,7 +65,7 @@ enum ModuleCommand {
 }
 
 pub fn main(built_in: &'static [BuiltIn]) -> ExitCode {
-    let command = Command::parse_from(with_implied_command(std::env::args_os().collect()));
+    let command = parse(built_in);
     start_logging(if let Command::Run(flags) = &command { flags.verbosity } else { 0 });
     // A vendor's controller exits with 1 when it cannot start.
     let failure = if matches!(command, Command::Run(_)) { 1 } else { UNUSABLE };
@@ -86,6 +89,21 @@ pub fn main(built_in: &'static [BuiltIn]) -> ExitCode {
             ExitCode::from(failure)
         }
     }
+}
+
+fn parse(built_in: &[BuiltIn]) -> Command {
+    let declare = |command| VendorFlags::declare(command, built_in);
+    let parser = Command::command().mut_subcommand("run", declare).mut_subcommand("plan", declare);
+    let matches = parser.get_matches_from(with_implied_command(std::env::args_os().collect()));
+    let mut command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let (
+        Command::Run(flags) | Command::Plan(plan::Arguments { flags, .. }),
+        Some((_, matches)),
+    ) = (&mut command, matches.subcommand())
+    {
+        flags.vendor = VendorFlags::read(matches, built_in);
+    }
+    command
 }
 
 async fn execute(command: Command, built_in: &'static [BuiltIn]) -> Result<u8> {

@@ -91,8 +91,7 @@ pub async fn inspect(arguments: Inspect, built_in: &[BuiltIn]) -> Result<u8> {
         (fields["bytes"], fields["gzippedBytes"]) = (bytes.into(), gzipped.into());
         return print_json(&fields).map(|()| 0);
     }
-    let abilities: Vec<_> =
-        description.abilities.iter().map(|it| format!("{it:?}").to_lowercase()).collect();
+    let abilities: Vec<String> = serde_json::from_value(json!(description.abilities))?;
     let grant: Vec<_> = description.grant.lines().map(|line| format!("  {line}\n")).collect();
     let lines = [
         format!("Name:      {}", description.name),

@@ -16,9 +16,9 @@ use super::diff::{Diff, Entry};
 use super::flags::RunFlags;
 use super::{TextOrJson, UNUSABLE, offline, print, print_json};
 use crate::cluster::{Caches, Records, client};
-use crate::model::{Grant, names};
+use crate::model::{Ability, Grant, names};
 use crate::modules::{Binding, BuiltIn, Catalog, Compiled, Module, Package};
-use crate::reconcile::{World, preview};
+use crate::reconcile::{Routing, World, preview};
 use crate::sandbox::Sandbox;
 
 const CHANGES: u8 = 3;
@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(short, long, value_enum, default_value = "text")]
     output: TextOrJson,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 pub async fn run(arguments: Arguments, built_in: &'static [BuiltIn]) -> Result<u8> {
@@ -109,14 +109,14 @@ impl Planner {
     }
 
     async fn plan(&mut self) -> Result<Diff> {
-        let records = Records::load(&self.client, &self.flags.cluster.namespace).await?;
-        let mut routing = self.flags.routing();
-        if routing.default_module.is_none() {
-            // So that a kubeconfig is enough where the controller already runs.
-            let mut classless =
-                records.all().into_iter().filter(|(_, record)| record.class.is_none());
-            routing.default_module = classless.next().map(|(_, record)| record.module.clone());
-        }
+        let records =
+            Records::load(&self.client, &self.flags.cluster.namespace, &self.caches.cluster_uid)
+                .await?;
+        // So that a kubeconfig is enough where the controller already runs.
+        let recorded = records.all().into_iter().find(|(_, record)| record.class.is_none());
+        let routing = Routing::new(
+            self.flags.default_module().or(recorded.map(|(_, record)| record.module.clone())),
+        );
         let world = Arc::new(World { caches: self.caches.clone(), records, routing });
         let groups =
             world.keys().into_iter().filter_map(|key| world.routing.group_of(&world.subject(&key)));
@@ -142,14 +142,20 @@ impl Planner {
 
     async fn plan_module(&mut self, world: &Arc<World>, name: &str, diff: &mut Diff) -> Result<()> {
         let module = self.load(name).await?;
+        world.routing.note_grant(name, &module.binding.grant);
         let failed = |error: crate::model::wit::Error| anyhow!("{}", error.message());
         let inventory = module.inventory(&world.caches, Instant::now()).await.map_err(failed)?;
-        let conclusions = preview(world, &module, inventory.clone(), world.subjects_of(name))
-            .await
-            .map_err(failed)?;
+        let mut subjects = world.subjects_of(name);
+        subjects
+            .retain(|subject| !subject.is_cluster() || module.description().can(Ability::Cluster));
+        let conclusions =
+            preview(world, &module, inventory.clone(), subjects).await.map_err(failed)?;
 
-        let claimed: Option<Vec<_>> =
-            conclusions.iter().map(|it| it.report.resources.as_ref()).collect();
+        let claimed: Option<Vec<_>> = conclusions
+            .iter()
+            .filter(|it| !it.member.subject.is_cluster())
+            .map(|it| it.report.resources.as_ref())
+            .collect();
         // A subject that could not be read may own any of them.
         if let Some((inventory, claimed)) = inventory.zip(claimed) {
             let claimed: HashSet<_> = claimed.into_iter().flatten().collect();
@@ -198,7 +204,7 @@ impl Planner {
             serving.is_some_and(|version| version.approved && version.digest == compiled.digest);
         let module = Module::new(
             compiled,
-            Binding::new(grant, &self.flags.environment(&self.client)).await?,
+            Binding::new(grant, &self.flags.environment(&self.client)?.for_module(name)).await?,
             approved,
         );
         self.loaded.insert(name.to_owned(), module.clone());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -18,9 +18,9 @@ use crate::cluster::lease::Election;
 use crate::cluster::{Caches, Events, Records, client};
 use crate::controllers::services::{self, ServiceController};
 use crate::controllers::swap::{self, Tools};
-use crate::controllers::{Context, drift, node_init, node_lifecycle};
+use crate::controllers::{Context, drift, node_init, node_lifecycle, pod_cidrs};
 use crate::modules::{Binding, BuiltIn, Catalog, Registry};
-use crate::reconcile::{World, Writer};
+use crate::reconcile::{Routing, World, Writer};
 use crate::sandbox::Sandbox;
 
 /// Within Kubernetes' default grace period.
@@ -29,8 +29,12 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: RunFlags, built_in: &'static [BuiltIn]) -> Result<u8> {
     let (controllers, lease) = (flags.controllers()?, flags.lease()?);
-    if !flags.unused.0.is_empty() {
-        warn!("these flags are accepted and have no effect: --{}", flags.unused.0.join(", --"));
+    flags.network.allocator()?;
+    if !flags.vendor.unused.is_empty() {
+        warn!(
+            "these flags are accepted and have no effect: --{}",
+            flags.vendor.unused.join(", --")
+        );
     }
     let stop = stop_on_signal()?;
     if flags.dry_run {
@@ -63,7 +67,7 @@ pub async fn run(flags: RunFlags, built_in: &'static [BuiltIn]) -> Result<u8> {
 
 /// Fails at once on what no retry can mend, as a vendor's controller does.
 async fn check_default_module(flags: &RunFlags, client: &Client, catalog: &Catalog) -> Result<()> {
-    let Some(name) = flags.routing().default_module else {
+    let Some(name) = flags.default_module() else {
         info!(
             "without --cloud-provider, only Services of the classes wasm-ccm.dev/NAME are served"
         );
@@ -75,7 +79,7 @@ async fn check_default_module(flags: &RunFlags, client: &Client, catalog: &Catal
     }
     // A grant that is broken or absent can be mended while the controller runs.
     if let Ok(Some(grant)) = catalog.grant(&name) {
-        Binding::new(grant, &flags.environment(client))
+        Binding::new(grant, &flags.environment(client)?.for_module(&name))
             .await
             .map_err(|cause| anyhow!("module {name}: {cause:#}"))?;
     }
@@ -89,16 +93,18 @@ async fn lead(
     catalog: Arc<Catalog>,
     stop: CancellationToken,
 ) -> Result<()> {
-    let (caches, records) =
-        tokio::try_join!(Caches::watch(&client), Records::load(&client, &flags.cluster.namespace))?;
+    let caches = Caches::watch(&client).await?;
+    let records = Records::load(&client, &flags.cluster.namespace, &caches.cluster_uid).await?;
+    let (cluster_wakes, woken) = mpsc::unbounded_channel();
     let events = Events::new(client.clone());
     let (registry, notices) = Registry::new();
     let context = Context {
-        world: Arc::new(World { caches, records, routing: flags.routing() }),
+        world: Arc::new(World { caches, records, routing: Routing::new(flags.default_module()) }),
         writer: Arc::new(Writer {
             client: client.clone(),
             events: events.of("service-controller"),
             locks: Arc::default(),
+            cluster_wakes,
         }),
         registry,
     };
@@ -107,7 +113,7 @@ async fn lead(
         context: context.clone(),
         catalog,
         sandbox,
-        environment: flags.environment(&client),
+        environment: flags.environment(&client)?,
     };
 
     let mut endless = JoinSet::new();
@@ -117,19 +123,26 @@ async fn lead(
             Ok(module) => info!("{} serves", module.title()),
             Err(reason) => warn!("{reason}"),
         }
-        start_node_controllers(&mut endless, flags, controllers, &context);
+        start_node_controllers(&mut endless, flags, controllers, &context)?;
     }
 
     let mut services = JoinSet::new();
-    if controllers.contains(&Controller::Service) {
+    let serves_services = controllers.contains(&Controller::Service);
+    if serves_services || controllers.contains(&Controller::Route) {
         let options = services::Options {
+            serves_services,
             width: flags.concurrent_service_syncs.get(),
             first_retry: flags.retry_delay,
             cloud_timeout: flags.cloud_timeout,
         };
         let recheck = Arc::new(Notify::new());
-        endless.spawn(drift::run(context.clone(), recheck.clone(), flags.drift_interval));
-        services.spawn(ServiceController::new(context, options).run(recheck, stop.clone()));
+        endless.spawn(drift::run(
+            context.clone(),
+            recheck.clone(),
+            flags.drift_interval,
+            serves_services,
+        ));
+        services.spawn(ServiceController::new(context, options).run(recheck, woken, stop.clone()));
     }
     info!("the controllers are running");
 
@@ -152,7 +165,7 @@ fn start_node_controllers(
     flags: &RunFlags,
     controllers: &[Controller],
     context: &Context,
-) {
+) -> Result<()> {
     if controllers.contains(&Controller::Node) {
         let width = flags.concurrent_node_syncs.get();
         let refresh_width =
@@ -167,6 +180,12 @@ fn start_node_controllers(
     if controllers.contains(&Controller::NodeLifecycle) {
         tasks.spawn(node_lifecycle::run(context.clone(), flags.node_monitor_period));
     }
+    if let Some(allocator) =
+        flags.network.allocator()?.filter(|_| controllers.contains(&Controller::PodCidrs))
+    {
+        tasks.spawn(pod_cidrs::run(context.clone(), allocator));
+    }
+    Ok(())
 }
 
 fn stop_on_signal() -> Result<CancellationToken> {

@@ -114,7 +114,8 @@ async fn load(arguments: &Arguments, built_in: &[BuiltIn]) -> Result<Arc<Module>
 
 async fn translate(session: Session, service: Arc<Service>) -> Result<Option<Translated>> {
     let (key, module) = (service.key.clone(), session.module.name().to_owned());
-    let routing = Routing { default_module: Some(module.clone()) };
+    let routing = Routing::new(Some(module.clone()));
+    routing.note_grant(&module, &session.module.binding.grant);
     let class = service.input.class.as_deref();
     let translation = if routing.module_for_class(class) == routing.default_module {
         let translation = reconcile::translate(&session, service.clone()).await;

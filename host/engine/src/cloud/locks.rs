@@ -31,6 +31,15 @@ impl Locks {
         }
     }
 
+    pub fn try_take(&self, held: &mut Held, id: String) -> bool {
+        held.exclusive.contains_key(&id)
+            || self
+                .lock(&id)
+                .try_write_owned()
+                .map(|guard| held.exclusive.insert(id, guard))
+                .is_ok()
+    }
+
     fn lock(&self, id: &str) -> Arc<RwLock<()>> {
         let mut locks = self.0.lock();
         locks.retain(|_, lock| lock.strong_count() > 0);

@@ -18,9 +18,24 @@ pub struct Environment {
     pub cloud_config: Option<PathBuf>,
     /// From `--set`. These win over every source.
     pub overrides: Pairs,
+    /// The values of the flags that a grant may name.
+    pub flags: Pairs,
     /// Reads Secrets. None when offline.
     pub client: Option<Client>,
+    /// Flags about Nodes count for this module alone.
+    pub default_module: Option<String>,
+    pub node_flags: Pairs,
     pub cloud_timeout: Duration,
+}
+
+impl Environment {
+    pub fn for_module(&self, name: &str) -> Self {
+        let mut environment = self.clone();
+        if self.default_module.as_deref() == Some(name) {
+            environment.flags.extend(self.node_flags.clone());
+        }
+        environment
+    }
 }
 
 pub struct Sources<'a> {
@@ -83,7 +98,8 @@ impl<'a> Sources<'a> {
             .as_ref()
             .filter(|_| client.is_some())
             .and_then(|name| std::env::var(name).ok());
-        let mut value = [configured, variable].into_iter().flatten().find_map(usable);
+        let flag = source.flag.as_ref().and_then(|name| self.environment.flags.get(name).cloned());
+        let mut value = [flag, configured, variable].into_iter().flatten().find_map(usable);
         if let (None, Some(secret), Some(client)) = (&value, &source.secret, client) {
             let stored = read_secret(client, secret).await;
             value = stored.with_context(|| format!("could not read {source}"))?.and_then(usable);

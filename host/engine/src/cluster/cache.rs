@@ -83,7 +83,7 @@ impl<T: PartialEq + Send + Sync + 'static> Cache<T> {
         });
     }
 
-    /// Like `absorb`, for an object that only we create and delete.
+    /// Like `absorb`, for an object that the watch may not have shown yet.
     pub fn absorb_created<K: Resource + Into<T>>(&self, object: K) {
         self.take(object, |held, seen| held < seen);
     }

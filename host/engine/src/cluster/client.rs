@@ -5,16 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use governor::{Quota, RateLimiter};
 use http::{Method, Request};
+use k8s_openapi::api::core::v1::Service;
 use kube::client::{Body, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config, ResourceExt};
 use tokio::sync::Semaphore;
 use tower::BoxError;
 use tower::filter::FilterLayer;
 use tower::util::MapFutureLayer;
+
+use super::explain;
 
 /// Each request in flight needs a TLS connection of its own.
 const MOST_IN_FLIGHT: usize = 16;
@@ -66,4 +69,18 @@ pub fn read_only(config: Config) -> Result<Client> {
         _ => Err(BoxError::from("this command never writes to the cluster")),
     });
     Ok(ClientBuilder::try_from(config)?.with_layer(&layer).build())
+}
+
+/// A new API server makes this Service a moment after it starts to answer.
+pub async fn cluster_uid(client: &Client) -> Result<String> {
+    let services = Api::<Service>::namespaced(client.clone(), "default");
+    for _ in 0..100 {
+        if let Some(uid) =
+            services.get_opt("kubernetes").await.map_err(explain)?.and_then(|it| it.uid())
+        {
+            return Ok(uid);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    bail!("the Service default/kubernetes, whose UID identifies the cluster, does not exist")
 }

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
 use super::{explain, found};
-use crate::model::{Config, Key, Node, Service, clip, fingerprint};
+use crate::model::{Config, Key, Node, Service, clip, fingerprint, wit};
 
 const MOST_MESSAGE_BYTES: usize = 1024;
 /// Beyond this many waiting, an event is only logged.
@@ -87,6 +87,12 @@ impl Events {
         let target = target.into();
         warn!(kind = target.kind, name = %target.key, reason, "{message}");
         self.record(target, "Warning", reason, message);
+    }
+
+    /// An event in a module's own words.
+    pub fn relay(&self, target: impl Into<Target>, event: &wit::Event) {
+        let record = if event.warning { Self::warning } else { Self::normal };
+        record(self, target.into(), &event.reason, &event.message);
     }
 
     pub async fn flush(&self) {

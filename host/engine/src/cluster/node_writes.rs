@@ -7,7 +7,7 @@ use kube::{Api, Client};
 use serde_json::{Map, json};
 
 use super::{Cache, MANAGER, found};
-use crate::model::{Key, Node};
+use crate::model::{Condition, Key, Node};
 
 /// How often a write is tried while others keep changing the Node.
 const CONFLICT_TRIES: usize = 20;
@@ -38,6 +38,15 @@ pub async fn update(
                 .collect();
             let patch = json!({"metadata": {"uid": to.uid}, "status": {"addresses": addresses}});
             api.patch_status(&to.name, &params, &Patch::Merge(patch)).await
+        } else if to.conditions != from.conditions {
+            let now = format!("{:.0}", jiff::Timestamp::now());
+            let changed = to
+                .conditions
+                .iter()
+                .filter(|&(kind, wanted)| from.conditions.get(kind) != Some(wanted));
+            let condition = |(kind, it): (_, &Condition)| json!({"type": kind, "status": it.status, "reason": it.reason, "message": it.message, "lastTransitionTime": now});
+            let patch = json!({"metadata": {"uid": to.uid}, "status": {"conditions": changed.map(condition).collect::<Vec<_>>()}});
+            api.patch_status(&to.name, &params, &Patch::Strategic(patch)).await
         } else if to != *from {
             let changed =
                 to.labels.iter().filter(|&(key, value)| from.labels.get(key) != Some(value));
@@ -46,7 +55,12 @@ pub async fn update(
             // Taints are replaced as a whole, so the version guards those of others.
             let patch = json!({
                 "metadata": {"resourceVersion": version.to_string(), "labels": labels},
-                "spec": {"providerID": to.provider_id, "taints": to.taints},
+                "spec": {
+                    "providerID": to.provider_id,
+                    "taints": to.taints,
+                    "podCIDR": to.pod_cidrs.first(),
+                    "podCIDRs": to.pod_cidrs,
+                },
             });
             api.patch(&to.name, &params, &Patch::Merge(patch)).await
         } else {

@@ -40,8 +40,8 @@ impl From<DynamicObject> for Object {
 }
 
 type SharedCache = Arc<Cache<Object>>;
-/// API version, kind, and namespace or none for all.
-type Watched = (String, String, Option<String>);
+/// API version, kind, and the namespace and name, each empty for all.
+type Watched = (String, String, Key);
 
 #[derive(Default)]
 pub struct Objects {
@@ -74,17 +74,23 @@ impl Objects {
         self.subscribers.lock().push(subscriber);
     }
 
-    pub async fn cache(&self, rule: &KindRule, namespace: &str) -> Result<Arc<Cache<Object>>> {
+    pub async fn cache(&self, rule: &KindRule, key: &Key) -> Result<SharedCache> {
         let Some(client) = &self.client else {
             return Ok(self.offline_cache(rule.api_version.clone(), rule.kind.clone()));
         };
-        let watched = watched(rule, namespace);
-        let api = api(client, rule, watched.2.as_deref().unwrap_or_default());
+        let watched = watched(rule, key);
+        let api = api(client, rule, &watched.2.namespace);
+        let field_selector = Some(&watched.2.name)
+            .filter(|name| !name.is_empty())
+            .map(|name| format!("metadata.name={name}"));
         let cell = self.caches.lock().entry(watched).or_default().clone();
         let start = || async {
             let cache = Cache::new();
             self.subscribers.lock().iter().for_each(|subscriber| cache.notify(subscriber.clone()));
-            cache.watch(api, watcher::Config::default()).await.map(|()| cache)
+            cache
+                .watch(api, watcher::Config { field_selector, ..watcher::Config::default() })
+                .await
+                .map(|()| cache)
         };
         cell.get_or_try_init(start).await.cloned()
     }
@@ -105,9 +111,9 @@ impl Objects {
             }
         };
         let written = written.map_err(explain)?;
-        let cell = self.caches.lock().get(&watched(rule, &key.namespace)).cloned();
+        let cell = self.caches.lock().get(&watched(rule, key)).cloned();
         if let Some(cache) = cell.as_ref().and_then(|cell| cell.get()) {
-            cache.absorb(written);
+            cache.absorb_created(written);
         }
         Ok(())
     }
@@ -117,10 +123,11 @@ impl Objects {
     }
 }
 
-/// A rule for some namespaces needs no permission beyond them.
-fn watched(rule: &KindRule, namespace: &str) -> Watched {
-    let namespace = (!rule.namespaces.is_empty()).then(|| namespace.to_owned());
-    (rule.api_version.clone(), rule.kind.clone(), namespace)
+/// A rule for some namespaces or names needs no permission beyond them, and no memory.
+fn watched(rule: &KindRule, key: &Key) -> Watched {
+    let namespace = if rule.namespaces.is_empty() { "" } else { &key.namespace };
+    let name = if rule.names.is_empty() { "" } else { &key.name };
+    (rule.api_version.clone(), rule.kind.clone(), Key::new(namespace, name))
 }
 
 fn api(client: &Client, rule: &KindRule, namespace: &str) -> Api<DynamicObject> {

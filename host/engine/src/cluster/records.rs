@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use parking_lot::RwLock;
@@ -36,10 +36,10 @@ struct Stored {
 }
 
 impl Records {
-    pub async fn load(client: &Client, namespace: &str) -> Result<Self> {
+    pub async fn load(client: &Client, namespace: &str, cluster_uid: &str) -> Result<Self> {
         let records = Self {
             api: Api::namespaced(client.clone(), namespace),
-            cluster: cluster_uid(client).await?,
+            cluster: cluster_uid.to_owned(),
             held: RwLock::default(),
             unreadable: RwLock::default(),
         };
@@ -127,20 +127,6 @@ impl Records {
             .then(|| serde_json::from_str(&stored.record))
             .transpose()?)
     }
-}
-
-/// A new API server makes this Service a moment after it starts to answer.
-async fn cluster_uid(client: &Client) -> Result<String> {
-    let services = Api::<Service>::namespaced(client.clone(), "default");
-    for _ in 0..100 {
-        if let Some(uid) =
-            services.get_opt("kubernetes").await.map_err(explain)?.and_then(|it| it.uid())
-        {
-            return Ok(uid);
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-    }
-    bail!("the Service default/kubernetes, whose UID identifies the cluster, does not exist")
 }
 
 fn name(key: &Key) -> String {

@@ -10,6 +10,7 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 
 use super::Cache;
+use super::client::cluster_uid;
 use super::objects::{Object, Objects};
 use crate::model::grant::KindRule;
 use crate::model::wit::NodeScope;
@@ -17,6 +18,8 @@ use crate::model::{Key, Node, Service, fingerprint};
 
 /// The caches that modules read.
 pub struct Caches {
+    /// That of the Service `default/kubernetes`.
+    pub cluster_uid: String,
     pub services: Arc<Cache<Service>>,
     pub nodes: Arc<Cache<Node>>,
     pub objects: Objects,
@@ -27,7 +30,10 @@ impl Caches {
     /// Empty caches, to be filled from files.
     pub fn offline() -> Self {
         Self {
-            services: Cache::keeping(|service| service.is_load_balancer || service.is_marked()),
+            cluster_uid: "<cluster uid>".to_owned(),
+            services: Cache::keeping(|it| {
+                it.is_load_balancer || it.is_marked() || !it.finalizers.is_empty()
+            }),
             nodes: Cache::new(),
             objects: Objects::default(),
             snapshot: Mutex::default(),
@@ -37,7 +43,11 @@ impl Caches {
     /// Returns once Services and Nodes are listed in full: a pass on part of the Nodes would
     /// remove live backends.
     pub async fn watch(client: &Client) -> Result<Arc<Self>> {
-        let caches = Self { objects: Objects::new(client.clone()), ..Self::offline() };
+        let caches = Self {
+            cluster_uid: cluster_uid(client).await?,
+            objects: Objects::new(client.clone()),
+            ..Self::offline()
+        };
         tokio::try_join!(
             caches
                 .services
@@ -83,6 +93,7 @@ pub enum Column {
     Identity,
     Label(String),
     Annotation(String),
+    PodCidrs,
 }
 
 impl Snapshot {
@@ -103,6 +114,7 @@ impl Snapshot {
             Column::Identity => {
                 fingerprint(&(&node.name, &node.uid, &node.provider_id, &node.addresses))
             }
+            Column::PodCidrs => fingerprint(&node.pod_cidrs),
             Column::Label(key) => fingerprint(&node.labels.get(key)),
             Column::Annotation(key) => fingerprint(&node.annotations.get(key)),
         };
@@ -147,6 +159,10 @@ impl Query {
 }
 
 impl View {
+    pub fn cluster_uid(&self) -> &str {
+        &self.caches.cluster_uid
+    }
+
     pub fn objects(&self) -> &Objects {
         &self.caches.objects
     }
@@ -170,7 +186,7 @@ impl View {
     }
 
     pub async fn object(&self, rule: &KindRule, key: Key) -> Result<Option<String>> {
-        let cache = self.caches.objects.cache(rule, &key.namespace).await?;
+        let cache = self.caches.objects.cache(rule, &key).await?;
         Ok(self.ask(cache, Query::One(key)).pop())
     }
 
@@ -180,7 +196,7 @@ impl View {
         namespace: String,
         labels: Vec<(String, String)>,
     ) -> Result<Vec<String>> {
-        let cache = self.caches.objects.cache(rule, &namespace).await?;
+        let cache = self.caches.objects.cache(rule, &Key::new(&namespace, "")).await?;
         Ok(self.ask(cache, Query::Matching { namespace, labels }))
     }
 

@@ -14,11 +14,11 @@ use crate::modules::{Module, Notice};
 /// Time for a create that the survey saw to reach its record.
 const GRACE: Duration = Duration::from_secs(30);
 
-pub async fn run(context: Context, recheck: Arc<Notify>, interval: Duration) {
+pub async fn run(context: Context, recheck: Arc<Notify>, interval: Duration, finds_orphans: bool) {
     loop {
         sleep(backoff::jittered(interval)).await;
         recheck.notify_one();
-        for module in context.registry.serving() {
+        for module in context.registry.serving().into_iter().filter(|_| finds_orphans) {
             tokio::spawn(report_orphans(context.clone(), module, GRACE.min(interval / 2)));
         }
     }

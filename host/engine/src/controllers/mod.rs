@@ -5,6 +5,8 @@ pub mod drift;
 mod node_addresses;
 pub mod node_init;
 pub mod node_lifecycle;
+pub mod pod_cidrs;
+pub mod pod_ranges;
 mod queue;
 pub mod services;
 pub mod shadow;
@@ -16,7 +18,7 @@ use tracing::warn;
 
 use crate::model::wit::{Error, Presence};
 use crate::model::{Ability, Node};
-use crate::modules::Registry;
+use crate::modules::{Module, Registry};
 use crate::reconcile::{World, Writer};
 
 /// What every controller works with.
@@ -28,8 +30,16 @@ pub struct Context {
 }
 
 impl Context {
+    async fn default_module(&self) -> Option<Arc<Module>> {
+        self.registry.get(self.world.routing.default_module.as_ref()?).await.module.ok()
+    }
+
     /// Pairs each Node with the default module's answer. A failure is "unknown" for them all.
-    async fn look_up(&self, nodes: Vec<Arc<Node>>) -> Vec<(Arc<Node>, Presence)> {
+    /// Nodes that the module ignores are left out.
+    async fn look_up(&self, mut nodes: Vec<Arc<Node>>) -> Vec<(Arc<Node>, Presence)> {
+        if let Some(module) = self.default_module().await {
+            nodes.retain(|node| !module.description().ignores(node));
+        }
         let Some(name) = self.world.routing.default_module.as_ref().filter(|_| !nodes.is_empty())
         else {
             return Vec::new();

@@ -203,6 +203,7 @@ mod tests {
                 ("k8s.io/a", "1"),
                 ("node.kubernetes.io/a", "1"),
             ]),
+            pod_cidrs: Vec::new(),
             shut_down: false,
         };
         adopt_metadata(&mut node, &instance);

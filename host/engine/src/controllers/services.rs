@@ -15,9 +15,9 @@ use super::queue::{Priority, Queue, Turn};
 
 use super::{Context, backoff};
 use crate::cluster::Reads;
-use crate::model::{Key, fingerprint};
+use crate::model::{Ability, Key, fingerprint};
 use crate::modules::Entry;
-use crate::reconcile::{GroupId, LivePass, Next, Passed};
+use crate::reconcile::{GroupId, LivePass, Next, Passed, Subject};
 
 /// Merges a burst of Node changes into one pass.
 const INPUT_DELAY: Duration = Duration::from_millis(50);
@@ -29,6 +29,8 @@ const SURVEY_SHARE: usize = 20;
 const FAULTS_BEFORE_ROLLBACK: u32 = 2;
 
 pub struct Options {
+    /// Otherwise only the cluster subjects are served.
+    pub serves_services: bool,
     /// Passes at once, for each module.
     pub width: usize,
     pub first_retry: Duration,
@@ -83,7 +85,12 @@ impl ServiceController {
     }
 
     /// After `stop`, returns once the passes in flight have finished.
-    pub async fn run(mut self, recheck: Arc<Notify>, stop: CancellationToken) {
+    pub async fn run(
+        mut self,
+        recheck: Arc<Notify>,
+        mut cluster_wakes: mpsc::UnboundedReceiver<String>,
+        stop: CancellationToken,
+    ) {
         let world = self.context.world.clone();
         let (service_sender, mut services) = mpsc::unbounded_channel();
         let (input_sender, mut inputs) = mpsc::unbounded_channel();
@@ -92,11 +99,7 @@ impl ServiceController {
         world.caches.objects.notify(input_sender);
         let mut modules = self.context.registry.watch();
         modules.mark_changed();
-        for key in world.keys() {
-            let priority =
-                if world.subject(&key).is_fresh() { Priority::Edit } else { Priority::Recheck };
-            self.place(&key, priority);
-        }
+        self.place_all();
 
         let (mut inputs_due, mut idle_due) = (None, None);
         let at = |due: Option<Instant>| sleep_until(due.unwrap_or_else(Instant::now));
@@ -117,6 +120,10 @@ impl ServiceController {
                 () = at(inputs_due), if inputs_due.is_some() => {
                     inputs_due = None;
                     self.enqueue_all(Priority::Input, |_, group| group.reads.are_stale(&world.caches));
+                }
+                Some(module) = cluster_wakes.recv() => {
+                    let key = Subject::cluster_key(&module).to_string();
+                    self.enqueue(&GroupId { module: Some(module), key }, Priority::Edit);
                 }
                 Some(expired) = self.timers.next() => {
                     let (id, priority) = expired.into_inner();
@@ -139,6 +146,23 @@ impl ServiceController {
         self.passes.join_all().await;
     }
 
+    fn place_all(&mut self) {
+        let world = self.context.world.clone();
+        let has_cluster_subject = |entry: &Entry| {
+            entry.module.as_ref().is_ok_and(|it| it.description().can(Ability::Cluster))
+        };
+        let modules = self.modules.iter().filter(|(_, entry)| has_cluster_subject(entry));
+        for key in modules
+            .map(|(name, _)| Subject::cluster_key(name))
+            .chain(world.keys())
+            .collect::<Vec<_>>()
+        {
+            let priority =
+                if world.subject(&key).is_fresh() { Priority::Edit } else { Priority::Recheck };
+            self.place(&key, priority);
+        }
+    }
+
     /// Puts the subject in its group, and asks for a pass if it has changed since the last.
     fn place(&mut self, key: &Key, priority: Priority) {
         let placement = self.placements.get(key);
@@ -147,7 +171,8 @@ impl ServiceController {
             return;
         }
         let subject = self.context.world.subject(key);
-        let routed = self.context.world.routing.group_of(&subject);
+        let is_served = self.options.serves_services || subject.is_cluster();
+        let routed = self.context.world.routing.group_of(&subject).filter(|_| is_served);
         if placement.map(|it| &it.routed) != routed.as_ref() {
             self.assign(key, routed.map(|routed| Placement { group: routed.clone(), routed }));
         }
@@ -213,6 +238,8 @@ impl ServiceController {
             before.get(name).zip(now.get(name)).is_some_and(|(old, new)| !old.is_same(new))
         };
         self.enqueue_all(Priority::Recheck, |id, _| id.module.as_ref().is_some_and(changed));
+        // It may have a cluster subject, or a grant with further classes.
+        self.place_all();
     }
 
     fn start_passes(&mut self) {

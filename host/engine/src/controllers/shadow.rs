@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::model::wit::{Error, Impact, Ingress, Outcome, Presence};
+use crate::model::wit::{Change, Error, Impact, Ingress, Outcome, Presence, Verb};
 use crate::model::{Ability, Key};
 use crate::modules::Module;
 use crate::reconcile::{Conclusion, Subject, World, preview};
@@ -44,7 +44,10 @@ pub async fn compare(
     serving: &Arc<Module>,
     candidate: &Arc<Module>,
 ) -> Result<Vec<Finding>, String> {
-    let subjects = world.subjects_of(serving.name());
+    let mut subjects = world.subjects_of(serving.name());
+    let has_cluster_subject =
+        [serving, candidate].iter().any(|module| module.description().can(Ability::Cluster));
+    subjects.retain(|subject| has_cluster_subject || !subject.is_cluster());
     let mut findings = examine(world, candidate, subjects.clone()).await?;
     if !findings.is_empty() {
         let named: HashSet<_> = findings.iter().map(|finding| finding.about.clone()).collect();
@@ -123,7 +126,21 @@ fn harms(conclusion: &Conclusion) -> Vec<(Kind, String)> {
     let mut harms = Vec::from_iter(
         refusal.map(|it| (Kind::Refusal, format!("it would be refused: {}", it.message()))),
     );
-    let Some(service) = conclusion.member.subject.staying_service() else { return harms };
+    let subject = &conclusion.member.subject;
+    if subject.is_cluster() {
+        // Following the Nodes is never held, but a swap that takes routes or members away is.
+        let removes = |change: &&Change| {
+            change.verb == Verb::Delete || change.fields.iter().any(|field| field.after.is_none())
+        };
+        harms.extend(
+            conclusion
+                .changes()
+                .iter()
+                .filter(removes)
+                .map(|it| (Kind::Harm, format!("disruptive: {}", it.line()))),
+        );
+    }
+    let Some(service) = subject.staying_service() else { return harms };
 
     let disruptive =
         conclusion.changes().iter().filter(|change| change.impact == Impact::Disruptive);

@@ -14,6 +14,12 @@ pub struct Description {
     pub settings: Vec<Setting>,
     #[serde(default)]
     pub abilities: Vec<Ability>,
+    /// The types of the conditions that it sets on Services.
+    #[serde(default)]
+    pub conditions: Vec<String>,
+    /// Labels, with their values, of Nodes that it leaves alone.
+    #[serde(default, rename = "ignoredNodes")]
+    pub ignored_nodes: Vec<(String, String)>,
     /// The grant that it asks for, as YAML.
     #[serde(default)]
     pub grant: String,
@@ -37,16 +43,22 @@ pub struct Setting {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Ability {
     Configure,
     Survey,
     Instances,
+    Cluster,
+    PodCidrs,
 }
 
 impl Description {
     pub fn can(&self, ability: Ability) -> bool {
         self.abilities.contains(&ability)
+    }
+
+    pub fn ignores(&self, node: &super::Node) -> bool {
+        self.ignored_nodes.iter().any(|(key, value)| node.labels.get(key) == Some(value))
     }
 
     pub fn writes_annotation(&self, key: &str) -> bool {

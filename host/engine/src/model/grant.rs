@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::Pairs;
 use super::wit::Request;
+use super::{Key, Pairs};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -20,6 +20,10 @@ pub struct Grant {
     pub kubernetes: Vec<KindRule>,
     /// The vendor's finalizers that the module may add and release.
     pub finalizers: Vec<String>,
+    /// The vendor's `loadBalancerClass` values that it serves as the default module.
+    pub classes: Vec<String>,
+    /// The types of the conditions that it may set on Nodes.
+    pub node_conditions: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -33,6 +37,7 @@ pub enum ConfigFormat {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {
+    pub flag: Option<String>,
     pub config: Option<String>,
     pub env: Option<String>,
     pub secret: Option<SecretKey>,
@@ -118,7 +123,7 @@ pub struct RateLimit {
 #[serde(deny_unknown_fields)]
 pub struct Operation {
     pub method: String,
-    /// `*` stands for one segment.
+    /// `*` stands for one segment, and `a|b` for either.
     pub path: String,
     #[serde(default)]
     pub headers: Pairs,
@@ -137,6 +142,9 @@ pub struct KindRule {
     /// Empty for all, and for a cluster-scoped kind.
     #[serde(default)]
     pub namespaces: Vec<String>,
+    /// Empty for all.
+    #[serde(default)]
+    pub names: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -159,21 +167,23 @@ impl Grant {
         self.settings.values().chain(self.endpoints.values().flat_map(Endpoint::sources))
     }
 
-    /// An empty `namespace` means all of them.
+    /// An empty namespace or name means all of them.
     pub fn rule_for(
         &self,
         kind: &str,
         verb: KindVerb,
-        namespace: &str,
+        Key { namespace, name }: &Key,
     ) -> Result<&KindRule, String> {
         let allows = |rule: &&KindRule| {
             rule.kind == kind
                 && rule.verbs.contains(&verb)
-                && (rule.namespaces.is_empty() || rule.namespaces.iter().any(|it| it == namespace))
+                && (rule.namespaces.is_empty() || rule.namespaces.contains(namespace))
+                && (rule.names.is_empty() || rule.names.contains(name))
         };
         self.kubernetes.iter().find(allows).ok_or_else(|| {
             let place = if namespace.is_empty() { "the whole cluster" } else { namespace };
-            format!("{} on {kind} in {place}", format!("{verb:?}").to_lowercase())
+            let which = if name.is_empty() { String::new() } else { format!(", named {name}") };
+            format!("{} on {kind} in {place}{which}", format!("{verb:?}").to_lowercase())
         })
     }
 
@@ -207,8 +217,18 @@ impl Grant {
                 ));
             }
         }
-        let lacking = asked.finalizers.iter().filter(|name| !self.finalizers.contains(name));
-        missing.extend(lacking.map(|name| format!("finalizer {name}")));
+        for (what, wanted, given) in [
+            ("finalizer", &asked.finalizers, &self.finalizers),
+            ("class", &asked.classes, &self.classes),
+            ("Node condition", &asked.node_conditions, &self.node_conditions),
+        ] {
+            missing.extend(
+                wanted
+                    .iter()
+                    .filter(|name| !given.contains(name))
+                    .map(|name| format!("{what} {name}")),
+            );
+        }
         missing
     }
 }
@@ -235,7 +255,7 @@ impl Endpoint {
 impl Operation {
     pub fn matches(&self, request: &Request) -> bool {
         self.method == request.method
-            && self.matches_path(request.path.iter().map(String::as_str))
+            && self.matches_path(request.path.iter().map(|segment| [segment.as_str()]))
             && only_values(&self.headers, &request.headers)
             && only_values(&self.parameters, &request.query)
     }
@@ -245,7 +265,7 @@ impl Operation {
             ours.iter().all(|(key, value)| theirs.get(key) == Some(value))
         };
         self.method == other.method
-            && self.matches_path(other.segments())
+            && self.matches_path(other.segments().map(|segment| segment.split('|')))
             && within(&self.headers, &other.headers)
             && within(&self.parameters, &other.parameters)
     }
@@ -254,9 +274,16 @@ impl Operation {
         self.path.split('/').filter(|segment| !segment.is_empty())
     }
 
-    fn matches_path<'a>(&self, mut path: impl Iterator<Item = &'a str>) -> bool {
-        self.segments().all(|pattern| path.next().is_some_and(|it| pattern == "*" || pattern == it))
-            && path.next().is_none()
+    /// Each segment comes as the texts that it may be.
+    fn matches_path<'a>(
+        &self,
+        mut path: impl Iterator<Item: IntoIterator<Item = &'a str>>,
+    ) -> bool {
+        let allows =
+            |pattern: &str, text: &str| pattern == "*" || pattern.split('|').any(|it| it == text);
+        self.segments().all(|pattern| {
+            path.next().is_some_and(|texts| texts.into_iter().all(|it| allows(pattern, it)))
+        }) && path.next().is_none()
     }
 }
 
@@ -281,6 +308,7 @@ impl fmt::Display for Operation {
 impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let places = [
+            self.flag.as_ref().map(|name| format!("the flag --{name}")),
             self.config.as_ref().map(|key| format!("{key} in the --cloud-config file")),
             self.env.as_ref().map(|name| format!("the variable {name}")),
             self.secret
@@ -317,6 +345,16 @@ mod tests {
         assert!(one.matches(&get(&["things", "a"], &[])));
         assert!(!one.matches(&get(&["things"], &[])));
         assert!(!one.matches(&get(&["things", "a", "keys"], &[])));
+    }
+
+    #[test]
+    fn a_bar_gives_a_choice_within_one_segment() {
+        let either = operation("{method: GET, path: /a|b}");
+        assert!(either.matches(&get(&["b"], &[])) && !either.matches(&get(&["a|b"], &[])));
+        assert!(
+            either.covers(&operation("{method: GET, path: /b|a}"))
+                && !either.covers(&operation("{method: GET, path: /a|c}"))
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Plain types, with no I/O.
 
+pub mod condition;
 mod config_map;
 mod description;
 pub mod grant;
@@ -16,12 +17,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sha2::{Digest, Sha256};
 
+pub use condition::Condition;
 pub use config_map::Config;
 pub use description::{Ability, Description};
 pub use grant::Grant;
-pub use node::{Node, parse_go_bool};
+pub use node::{KUBELET_CONDITIONS, Node, parse_go_bool};
 pub use record::{Mapping, RECORD_FORMAT, Record};
-pub use service::{Condition, Input, Service};
+pub use service::{Input, Service};
 
 pub type Pairs = BTreeMap<String, String>;
 

@@ -1,11 +1,15 @@
 //! A Node, trimmed so that a heartbeat is no change.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1 as api;
 
 use super::wit::{self, Address, AddressKind};
-use super::{Pairs, names};
+use super::{Condition, Pairs, names};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const KUBELET_CONDITIONS: [&str; 4] =
+    ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,6 +21,9 @@ pub struct Node {
     pub annotations: Pairs,
     pub taints: Vec<api::Taint>,
     pub addresses: Vec<Address>,
+    pub pod_cidrs: Vec<String>,
+    /// Those that a controller may set. The kubelet's are left out.
+    pub conditions: BTreeMap<String, Condition>,
     pub ready: bool,
     pub deleting: bool,
 }
@@ -32,6 +39,17 @@ impl Node {
         let excluded =
             self.labels.get(EXCLUDE_LABEL).is_some_and(|it| parse_go_bool(it) != Some(false));
         !(excluded || self.deleting || self.has_taint(AUTOSCALER_TAINT))
+    }
+
+    /// Another message alone is no change, so that we and a vendor's controller need not agree on it.
+    pub fn set_condition(&mut self, kind: &str, wanted: Condition) {
+        if self
+            .conditions
+            .get(kind)
+            .is_none_or(|had| (&had.status, &had.reason) != (&wanted.status, &wanted.reason))
+        {
+            self.conditions.insert(kind.to_owned(), wanted);
+        }
     }
 
     pub fn identity(&self) -> wit::Node {
@@ -61,6 +79,10 @@ impl From<api::Node> for Node {
         let address = |it: api::NodeAddress| {
             Some(Address { kind: AddressKind::parse(&it.type_)?, address: it.address })
         };
+        let condition = |it: api::NodeCondition| {
+            let (reason, message) = (it.reason.unwrap_or_default(), it.message.unwrap_or_default());
+            (it.type_, Condition { status: it.status, reason, message })
+        };
         Self {
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
@@ -74,6 +96,14 @@ impl From<api::Node> for Node {
                 .iter()
                 .flatten()
                 .any(|it| it.type_ == "Ready" && it.status == "True"),
+            conditions: status
+                .conditions
+                .into_iter()
+                .flatten()
+                .filter(|it| !KUBELET_CONDITIONS.contains(&it.type_.as_str()))
+                .map(condition)
+                .collect(),
+            pod_cidrs: spec.pod_cidrs.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
         }
     }

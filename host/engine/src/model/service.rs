@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
 use super::wit::{Ingress, NodePort, Port, Protocol};
-use super::{Key, Pairs, names};
+use super::{Condition, Key, Pairs, names};
 
 /// Kubernetes' default for `sessionAffinityConfig.clientIP.timeoutSeconds`.
 const AFFINITY_SECONDS: u32 = 10_800;
@@ -50,14 +50,6 @@ pub struct Input {
     pub external_ips: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Hash)]
-pub struct Condition {
-    /// `True`, `False` or `Unknown`.
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-}
-
 impl Service {
     pub fn wants_load_balancer(&self) -> bool {
         self.is_load_balancer && !self.deleting
@@ -71,7 +63,7 @@ impl Service {
         }
     }
 
-    /// Whether the controller has left anything on it.
+    /// Whether the host has left anything on it.
     pub fn is_marked(&self) -> bool {
         self.finalizers.contains(names::STANDARD_FINALIZER)
             || self.finalizers.contains(names::CLASS_FINALIZER)

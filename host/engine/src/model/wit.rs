@@ -31,6 +31,7 @@ impl Report {
             annotations: Vec::new(),
             memo: None,
             resources: None,
+            nodes: Vec::new(),
         }
     }
 }

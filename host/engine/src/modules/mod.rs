@@ -21,4 +21,9 @@ pub struct BuiltIn {
     pub wasm: &'static [u8],
     /// YAML. It also binds whatever replaces this module.
     pub grant: &'static str,
+    /// The vendor's own boolean flags, which the grant may name as sources.
+    pub switches: &'static [&'static str],
+    /// The vendor's flags and controllers that are accepted and change nothing.
+    pub unused_switches: &'static [&'static str],
+    pub unused_controllers: &'static [&'static str],
 }

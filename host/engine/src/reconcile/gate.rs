@@ -67,6 +67,12 @@ impl sandbox::Gate for Gate {
         .boxed()
     }
 
+    fn wake_cluster(&self) {
+        self.writer
+            .iter()
+            .for_each(|writer| drop(writer.cluster_wakes.send(self.module.name().to_owned())));
+    }
+
     fn write_began(&self) {
         self.unsettled_writes.fetch_add(1, Ordering::Relaxed);
     }
@@ -116,7 +122,9 @@ impl Gate {
         ) {
             return Decision::Held(digest);
         }
-        let Some(writer) = &self.writer else { return Decision::Accepted };
+        let Some(writer) = self.writer.as_ref().filter(|_| !member.subject.is_cluster()) else {
+            return Decision::Accepted;
+        };
         match self.prepare_for_writes(writer, member, proposal).await {
             Ok(()) => Decision::Accepted,
             Err(cause) => Decision::Unprepared(format!("{cause:#}")),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::Instant;
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::member::Member;
 use super::pass::Pass;
@@ -155,7 +155,10 @@ impl LivePass {
 
     fn await_earlier_writes(&self, conclusion: &mut Conclusion) {
         let remaining = self.quiet_at.saturating_duration_since(Instant::now());
-        if is_cleaned_up(conclusion) && !remaining.is_zero() {
+        if is_cleaned_up(conclusion)
+            && !conclusion.member.subject.is_cluster()
+            && !remaining.is_zero()
+        {
             conclusion.report.outcome = Outcome::Stopped(Error::Wait(Delay {
                 message: "waiting for an unanswered cloud write to land or time out".to_owned(),
                 millis: u32::try_from(remaining.as_millis() + 1).unwrap_or(u32::MAX),
@@ -166,10 +169,17 @@ impl LivePass {
     /// Gives the fingerprint of the Service as it was left, unless the subject was released.
     async fn settle(&self, status: Status<'_>) -> anyhow::Result<Option<u64>> {
         let conclusion = status.conclusion;
+        if conclusion.member.subject.is_cluster() {
+            return self
+                .publisher()
+                .cluster(conclusion)
+                .await
+                .map(|()| Some(fingerprint(&conclusion.member.subject.service)));
+        }
         if is_cleaned_up(conclusion) {
             return self
                 .publisher()
-                .release(&conclusion.member.subject, Some(conclusion))
+                .release(&conclusion.member.subject, Some(&status))
                 .await
                 .map(|()| None);
         }
@@ -178,11 +188,15 @@ impl LivePass {
 
     fn note(&self, passed: &mut Passed, subject: &Subject, settled: anyhow::Result<Option<u64>>) {
         let seen = settled.unwrap_or_else(|cause| {
-            self.writer.events.warning(
-                &*subject.as_accepted(),
-                "SyncLoadBalancerFailed",
-                &format!("{cause:#}"),
-            );
+            let message = format!("{cause:#}");
+            match subject.is_cluster() {
+                true => warn!("module {}, for the cluster: {message}", subject.key.name),
+                false => self.writer.events.warning(
+                    &*subject.as_accepted(),
+                    "SyncLoadBalancerFailed",
+                    &message,
+                ),
+            }
             passed.next = passed.next.max(Next::Retry(Duration::ZERO));
             Some(fingerprint(&subject.service))
         });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Routing, Subject};
 use crate::model::wit::{Diagnostic, Error, Goal, Severity, Summary, Translation};
-use crate::model::{Record, Service};
+use crate::model::{Ability, Record, Service, names};
 use crate::modules::Session;
 
 const MOST_GROUP_BYTES: usize = 512;
@@ -17,7 +17,7 @@ pub struct Member {
     pub input: Arc<Service>,
     pub goal: Goal,
     pub summary: Option<Summary>,
-    pub warnings: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Why the current input is not served.
     pub refusal: Option<Error>,
     /// Its load balancer would go because the operator chose another default module.
@@ -38,10 +38,23 @@ pub async fn translate(
     } else if translation.desired.is_none() {
         return broken("it refused without an error that says why");
     }
+    let described = &session.module.description().conditions;
+    if translation
+        .diagnostics
+        .iter()
+        .flat_map(|it| &it.condition)
+        .any(|it| !may_set(described, &it.kind))
+    {
+        return broken("a diagnostic has a condition that it does not describe");
+    }
     if translation.group.as_ref().is_some_and(|group| group.len() > MOST_GROUP_BYTES) {
         return broken("its group key is too long");
     }
     Ok(Some(translation))
+}
+
+pub fn may_set(described: &[String], condition: &String) -> bool {
+    described.contains(condition) && !condition.starts_with(names::PREFIX)
 }
 
 impl Member {
@@ -55,7 +68,7 @@ impl Member {
             input: subject.as_accepted(),
             goal: Goal::Delete,
             summary: None,
-            warnings: Vec::new(),
+            diagnostics: Vec::new(),
             refusal: None,
             is_rerouted: false,
             subject,
@@ -65,6 +78,10 @@ impl Member {
     /// None if the module does not serve the subject.
     pub async fn prepare(session: &Session, routing: &Routing, subject: Subject) -> Option<Self> {
         let member = Self::leaving(subject);
+        if member.subject.is_cluster() {
+            let serves = session.module.description().can(Ability::Cluster);
+            return serves.then(|| Self { goal: Goal::Serve("null".to_owned()), ..member });
+        }
         let Some(service) = member.subject.staying_service().cloned() else { return Some(member) };
         if routing.module_for_class(service.input.class.as_deref()).as_deref()
             != Some(session.module.name())
@@ -76,11 +93,13 @@ impl Member {
             Err(error) => return Some(member.refused(session, service, error).await),
         };
 
-        let (errors, warnings): (Vec<_>, _) =
-            translation.diagnostics.into_iter().partition(|it| it.severity == Severity::Error);
         let group = translation.group.unwrap_or_else(|| member.subject.key.to_string());
         let moves = member.subject.record.is_some() && group != member.group;
-        let member = Self { warnings, group: if moves { member.group } else { group }, ..member };
+        let member = Self {
+            diagnostics: translation.diagnostics,
+            group: if moves { member.group } else { group },
+            ..member
+        };
         Some(match translation.desired {
             // It leaves its old group first, and joins the new one once its record is gone.
             Some(_) if moves => member,
@@ -91,7 +110,8 @@ impl Member {
                 ..member
             },
             None => {
-                let reasons: Vec<_> = errors.iter().map(Diagnostic::line).collect();
+                let errors = member.diagnostics.iter().filter(|it| it.severity == Severity::Error);
+                let reasons: Vec<_> = errors.map(Diagnostic::line).collect();
                 member.refused(session, service, Error::Input(reasons.join("; "))).await
             }
         })
@@ -120,6 +140,10 @@ impl Member {
             }
         }
         Self { input: service, goal: Goal::FollowNodes, ..member }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.diagnostics.iter().filter(|it| it.severity == Severity::Warning)
     }
 
     /// The same member, with nothing to do but follow the Nodes.

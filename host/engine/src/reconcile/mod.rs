@@ -5,6 +5,7 @@ mod gate;
 mod hold;
 mod live;
 mod member;
+mod node_reports;
 mod pass;
 mod preview;
 mod publish;
@@ -35,4 +36,6 @@ pub struct Writer {
     pub client: kube::Client,
     pub events: Events,
     pub locks: Arc<Locks>,
+    /// Takes the name of a module whose cluster subject needs a pass.
+    pub cluster_wakes: tokio::sync::mpsc::UnboundedSender<String>,
 }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use super::gate::{Decided, Gate, MOST_MEMO_BYTES};
-use super::member::Member;
+use super::member::{Member, may_set};
 use super::{Decision, Subject, World, Writer, hold};
-use crate::model::names;
 use crate::model::wit::{Change, Error, Outcome, Report};
+use crate::model::{KUBELET_CONDITIONS, names};
 use crate::modules::{Module, Session};
 use crate::sandbox::{self, Inventory};
 
@@ -105,8 +105,10 @@ impl Pass {
             cloud.inventory = self.inventory.clone();
             let mut namespaces =
                 gate.members.iter().map(|(member, _)| &member.subject.key.namespace);
-            cloud.namespace =
-                namespaces.next().filter(|&first| namespaces.all(|other| other == first)).cloned();
+            cloud.namespace = namespaces
+                .next()
+                .filter(|&first| !first.is_empty() && namespaces.all(|other| other == first))
+                .cloned();
             cloud.locks = self.writer.as_ref().map(|writer| writer.locks.clone());
             cloud.gate = Some(gate.clone());
         }
@@ -138,7 +140,7 @@ impl Pass {
     fn hand_over(&self, member: &Member) -> sandbox::Member {
         let record = self.world.records.get(&member.subject.key);
         sandbox::Member {
-            service: member.input.clone(),
+            service: (!member.subject.is_cluster()).then(|| member.input.clone()),
             goal: member.goal.clone(),
             memo: record.as_ref().and_then(|record| record.memo.clone()),
             unfinished: record.is_some_and(|record| record.unfinished),
@@ -164,9 +166,22 @@ fn checked(report: Report, decided: Option<&Decided>, module: &Module) -> Result
     if let Some(key) = report.annotations.iter().map(|(key, _)| key).find(undeclared) {
         return Err(broken(&format!("it may not write the annotation {key:?}")));
     }
-    if let Some(condition) = report.conditions.iter().find(|it| it.kind.starts_with(names::PREFIX))
+    if let Some(condition) =
+        report.conditions.iter().find(|it| !may_set(&module.description().conditions, &it.kind))
     {
         return Err(broken(&format!("it may not set the condition {:?}", condition.kind)));
+    }
+    let granted = |kind: &String| {
+        module.binding.grant.node_conditions.contains(kind)
+            && !KUBELET_CONDITIONS.contains(&kind.as_str())
+    };
+    if let Some(condition) =
+        report.nodes.iter().flat_map(|node| &node.conditions).find(|it| !granted(&it.kind))
+    {
+        return Err(broken(&format!(
+            "the grant does not allow the Node condition {:?}",
+            condition.kind
+        )));
     }
     let counts = [report.events.len(), report.conditions.len(), report.annotations.len()];
     if counts.iter().any(|&count| count > MOST_REPORT_ITEMS)

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::gate::{accept, guarded};
 use super::status::{Status, announce_work, clear_conditions};
-use super::{Conclusion, Decision, Subject, World, Writer};
+use super::{Conclusion, Decision, Subject, World, Writer, node_reports};
 use crate::cluster::service_writes;
 use crate::model::wit::{Goal, Ingress, Outcome, Report};
-use crate::model::{Pairs, Service, names};
+use crate::model::{Pairs, Service, clip, names};
 
 pub struct Publisher<'a> {
     pub world: &'a World,
@@ -35,6 +35,15 @@ impl Publisher<'_> {
                 // The gate has stored the finalizers already.
                 before = after.clone();
             }
+            if let (true, Goal::Serve(_), Outcome::Done, Ok(module)) =
+                (accepted, &member.goal, &report.outcome, &status.entry.module)
+            {
+                let is_spent = |it: &String| {
+                    module.binding.grant.finalizers.contains(it)
+                        && !decided.proposal.finalizers.contains(it)
+                };
+                after.finalizers.retain(|finalizer| !is_spent(finalizer));
+            }
         }
         if accepted && member.goal != Goal::Delete {
             write_back(&mut after.input.annotations, report);
@@ -54,13 +63,39 @@ impl Publisher<'_> {
         Ok(Some(if stored.as_ref() == Some(&before) { before } else { after }))
     }
 
-    /// Lets go of a subject that has nothing left in the cloud. `conclusion` is None if no
+    /// The cluster subject has no object of its own, so its failures go to the log.
+    pub async fn cluster(&self, conclusion: &Conclusion) -> Result<()> {
+        if let Some(failure) = conclusion.failure() {
+            tracing::warn!(
+                "module {}, for the cluster: {}",
+                conclusion.member.subject.key.name,
+                failure.message()
+            );
+        }
+        if conclusion.decision() != Some(&Decision::Accepted) {
+            return Ok(());
+        }
+        conclusion
+            .changes()
+            .iter()
+            .for_each(|change| tracing::info!("{}", clip(&change.line(), 500)));
+        node_reports::publish(self.world, self.writer, &conclusion.report.nodes).await
+    }
+
+    /// Lets go of a subject that has nothing left in the cloud. `status` is None if no
     /// module ever made anything for it.
-    pub async fn release(&self, subject: &Subject, conclusion: Option<&Conclusion>) -> Result<()> {
+    pub async fn release(&self, subject: &Subject, status: Option<&Status<'_>>) -> Result<()> {
+        let conclusion = status.map(|status| status.conclusion);
         self.world.records.remove(&subject.key).await?;
+        for event in conclusion.iter().flat_map(|conclusion| &conclusion.report.events) {
+            self.writer.events.relay(&*subject.as_accepted(), event);
+        }
         let Some(service) = subject.own_service() else { return Ok(()) };
         let mut released = Service::clone(service);
-        clear_conditions(&mut released);
+        clear_conditions(
+            &mut released,
+            status.and_then(|status| status.entry.module.as_deref().ok()),
+        );
         released.finalizers.remove(names::CLASS_FINALIZER);
         if let Some(conclusion) = conclusion {
             let vendors =

@@ -3,11 +3,11 @@
 use super::gate::is_membership;
 use super::{Conclusion, Decision};
 use crate::cluster::Events;
+use crate::model::condition::MOST_MESSAGE_BYTES;
 use crate::model::wit::{Change, Diagnostic, Error, Goal, Impact, Outcome};
 use crate::model::{Condition, Service, clip, names};
-use crate::modules::Entry;
+use crate::modules::{Entry, Module};
 
-const MOST_MESSAGE_BYTES: usize = 2048;
 const NO_BACKENDS: &str = "There are no available nodes for LoadBalancer";
 
 /// A conclusion with what else its wording needs.
@@ -17,25 +17,24 @@ pub struct Status<'a> {
     pub lacks_backends: bool,
 }
 
-fn condition(status: &str, reason: &str, message: &str) -> Condition {
-    Condition {
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message: clip(message, MOST_MESSAGE_BYTES),
-    }
-}
-
 fn list<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
     clip(&changes.map(Change::line).collect::<Vec<_>>().join("; "), MOST_MESSAGE_BYTES / 3)
 }
 
-pub fn clear_conditions(service: &mut Service) {
-    service.conditions.retain(|kind, _| !kind.starts_with(names::PREFIX));
+/// Removes the host's conditions and the module's.
+pub fn clear_conditions(service: &mut Service, module: Option<&Module>) {
+    let described = module.map_or(&[][..], |module| &module.description().conditions);
+    service
+        .conditions
+        .retain(|kind, _| !kind.starts_with(names::PREFIX) && !described.contains(kind));
 }
 
 impl Status<'_> {
     pub fn set_conditions(&self, service: &mut Service) {
-        clear_conditions(service);
+        // The module's conditions stay if it did not get far enough to speak, or the Service is another's.
+        let spoke =
+            self.conclusion.decided.is_some() && self.conclusion.report.outcome != Outcome::NotMine;
+        clear_conditions(service, self.entry.module.as_deref().ok().filter(|_| spoke));
         if self.conclusion.report.outcome == Outcome::NotMine {
             return;
         }
@@ -47,7 +46,7 @@ impl Status<'_> {
         let paused = (service.paused || self.entry.paused).then(|| {
             let (reason, holder) =
                 if service.paused { ("Service", "this Service") } else { ("Module", "its module") };
-            condition(
+            Condition::new(
                 "True",
                 reason,
                 &format!("no cloud write is made while {holder} has {}", names::PAUSED_ANNOTATION),
@@ -58,7 +57,7 @@ impl Status<'_> {
             .module
             .as_ref()
             .ok()
-            .map(|module| condition("True", "Serving", &module.title()));
+            .map(|module| Condition::new("True", "Serving", &module.title()));
         let ours = [
             (names::READY_CONDITION, Some(self.ready(service))),
             (names::MODULE_CONDITION, module),
@@ -68,10 +67,9 @@ impl Status<'_> {
         service
             .conditions
             .extend(ours.into_iter().filter_map(|(kind, it)| Some((kind.to_owned(), it?))));
-        for it in &self.conclusion.report.conditions {
-            let status = if it.holds { "True" } else { "False" };
-            service.conditions.insert(it.kind.clone(), condition(status, &it.reason, &it.message));
-        }
+        let diagnosed = self.conclusion.member.diagnostics.iter().flat_map(|it| &it.condition);
+        let modules = diagnosed.chain(&self.conclusion.report.conditions);
+        service.conditions.extend(modules.map(|it| (it.kind.clone(), it.into())));
     }
 
     /// A state that lasts is announced once, so that a restart writes nothing. A failure is
@@ -81,9 +79,13 @@ impl Status<'_> {
             after.conditions.get(kind).filter(|&now| before.conditions.get(kind) != Some(now))
         };
         if changed(names::WARNINGS_CONDITION).is_some() {
-            let warnings = self.conclusion.member.warnings.iter().take(10);
-            warnings
-                .for_each(|warning| events.warning(after, "LoadBalancerWarning", &warning.line()));
+            for warning in self.conclusion.member.warnings().take(10) {
+                events.warning(
+                    after,
+                    warning.reason.as_deref().unwrap_or("LoadBalancerWarning"),
+                    &warning.line(),
+                );
+            }
             if self.lacks_backends {
                 events.warning(after, "UnAvailableLoadBalancer", NO_BACKENDS);
             }
@@ -105,19 +107,22 @@ impl Status<'_> {
     }
 
     fn warnings_condition(&self) -> Option<Condition> {
-        let mut lines: Vec<_> =
-            self.conclusion.member.warnings.iter().map(Diagnostic::line).collect();
+        let mut lines: Vec<_> = self.conclusion.member.warnings().map(Diagnostic::line).collect();
         lines.extend(self.lacks_backends.then(|| NO_BACKENDS.to_owned()));
-        (!lines.is_empty()).then(|| condition("True", "Warnings", &lines.join("; ")))
+        (!lines.is_empty()).then(|| Condition::new("True", "Warnings", &lines.join("; ")))
     }
 
     fn ready(&self, service: &Service) -> Condition {
         let Conclusion { member, report, .. } = self.conclusion;
         let changes = self.conclusion.changes().iter();
-        let not_ready = |reason, message: &str| condition("False", reason, message);
+        let not_ready = |reason, message: &str| Condition::new("False", reason, message);
         // Failing to check a load balancer does not mean that it has stopped working.
         let unchecked = |reason, message: &str| {
-            condition(if service.ingress.is_empty() { "False" } else { "Unknown" }, reason, message)
+            Condition::new(
+                if service.ingress.is_empty() { "False" } else { "Unknown" },
+                reason,
+                message,
+            )
         };
         if let Err(reason) = &self.entry.module {
             return unchecked("NoModule", reason);
@@ -151,7 +156,9 @@ impl Status<'_> {
                 Error::Backoff(delay) => unchecked("SyncFailed", &delay.message),
                 Error::Bug(message) => unchecked("ModuleFailed", message),
             },
-            (_, None, None) => condition("True", "Ready", "the load balancer matches the Service"),
+            (_, None, None) => {
+                Condition::new("True", "Ready", "the load balancer matches the Service")
+            }
         }
     }
 }
@@ -167,10 +174,7 @@ pub fn announce_work(
     let wrote = !changes.is_empty() && conclusion.decision() == Some(&Decision::Accepted);
     let membership_only = wrote && changes.iter().all(is_membership);
     if wrote || conclusion.failure().is_some() {
-        for event in &conclusion.report.events {
-            let record = if event.warning { Events::warning } else { Events::normal };
-            record(events, service, &event.reason, &event.message);
-        }
+        conclusion.report.events.iter().for_each(|event| events.relay(service, event));
     }
     match conclusion.fault().or(conclusion.failure().map(Error::message)) {
         Some(message) if membership_only => {
@@ -185,6 +189,7 @@ pub fn announce_work(
         }
         Some(message) => events.warning(service, "SyncLoadBalancerFailed", message),
         None if conclusion.report.outcome != Outcome::Done => {}
+        None if conclusion.member.refusal.is_some() && !wrote => {}
         None if membership_only && !became_ready => {
             events.normal(service, "UpdatedLoadBalancer", "Updated load balancer with new hosts");
         }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use super::World;
-use crate::model::{Key, Record, Service, names};
+use crate::model::{Grant, Key, Record, Service, names};
 
 /// Either part may be missing, and the record may be that of an earlier Service of the name.
 #[derive(Clone)]
@@ -21,15 +23,27 @@ pub struct GroupId {
     pub key: String,
 }
 
-#[derive(Clone)]
 pub struct Routing {
     /// Serves Nodes, and Services without a class.
     pub default_module: Option<String>,
+    /// Its grant, which names the vendor's classes and finalizers.
+    default_grant: RwLock<Arc<Grant>>,
 }
 
 impl Routing {
+    pub fn new(default_module: Option<String>) -> Self {
+        Self { default_module, default_grant: RwLock::default() }
+    }
+
+    pub fn note_grant(&self, module: &str, grant: &Arc<Grant>) {
+        if self.default_module.as_deref() == Some(module) {
+            *self.default_grant.write() = grant.clone();
+        }
+    }
+
     pub fn module_for_class(&self, class: Option<&str>) -> Option<String> {
-        match class {
+        match class.filter(|&class| !self.default_grant.read().classes.iter().any(|it| it == class))
+        {
             None => self.default_module.clone(),
             Some(class) => class.strip_prefix(names::PREFIX).map(str::to_owned),
         }
@@ -38,6 +52,12 @@ impl Routing {
     /// Where the subject belongs, if we have anything to do with it. Clean-up starts from the
     /// record, so that decides while there is one.
     pub fn group_of(&self, subject: &Subject) -> Option<GroupId> {
+        if subject.is_cluster() {
+            return Some(GroupId {
+                module: Some(subject.key.name.clone()),
+                key: subject.key.to_string(),
+            });
+        }
         if let Some(record) = &subject.record {
             // With no default module, classless Services are another controller's again.
             self.module_for_class(record.class.as_deref())?;
@@ -55,6 +75,14 @@ impl Routing {
             Some(self.default_module.clone()?)
         } else if holds(names::CLASS_FINALIZER) {
             by_class.filter(|_| service.input.class.is_some())
+        } else if self
+            .default_grant
+            .read()
+            .finalizers
+            .iter()
+            .any(|it| service.finalizers.contains(it))
+        {
+            self.default_module.clone()
         } else {
             service.is_marked().then_some(None)?
         };
@@ -80,11 +108,25 @@ impl World {
         let serves = |subject: &Subject| {
             self.routing.group_of(subject).and_then(|it| it.module).is_some_and(|it| it == module)
         };
-        self.keys().iter().map(|key| self.subject(key)).filter(serves).collect()
+        self.keys()
+            .iter()
+            .chain([&Subject::cluster_key(module)])
+            .map(|key| self.subject(key))
+            .filter(serves)
+            .collect()
     }
 }
 
 impl Subject {
+    /// Each module has a cluster subject, for what belongs to no Service. It has no object and no record.
+    pub fn cluster_key(module: &str) -> Key {
+        Key::new("", module)
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.key.namespace.is_empty()
+    }
+
     /// The Service, unless it is a newer one than the record's.
     pub fn own_service(&self) -> Option<&Arc<Service>> {
         let recorded = |service: &&Arc<Service>| {

@@ -87,6 +87,22 @@ impl Host for State {
         Ok(())
     }
 
+    async fn try_lock(&mut self, id: String) -> Result<bool> {
+        self.spend_requests(1)?;
+        Ok(self.cloud()?.locks.is_none_or(|locks| locks.try_take(&mut self.locks, id)))
+    }
+
+    async fn uuid(&mut self) -> Result<String> {
+        Ok(uuid::Uuid::new_v4().to_string())
+    }
+
+    async fn wake_cluster(&mut self) -> Result<()> {
+        self.spend_requests(1)?;
+        self.ensure_may_write("waking the cluster subject")?;
+        self.cloud()?.gate.inspect(|gate| gate.wake_cluster());
+        Ok(())
+    }
+
     async fn surveyed(&mut self, key: String) -> Result<Lookup> {
         Ok(match self.cloud()?.inventory {
             None => Lookup::NotSurveyed,

@@ -14,21 +14,18 @@ use crate::model::wit::{Ingress, Node, NodePort, NodeScope, ObjectRef, Port};
 use crate::model::{Key, Pairs, Service, clip};
 
 pub struct ServiceHandle(Arc<Service>);
-pub struct SubjectHandle(pub Arc<Service>);
+/// None is the cluster subject.
+pub struct SubjectHandle(pub Option<Arc<Service>>);
 
 impl State {
-    pub(super) fn kind_rule(
-        &self,
-        kind: &str,
-        verb: KindVerb,
-        namespace: &str,
-    ) -> Result<KindRule> {
+    fn kind_rule(&self, kind: &str, verb: KindVerb, key: &Key) -> Result<KindRule> {
+        let namespace = &key.namespace;
         ensure!(
             namespace.is_empty() || is_object_name(namespace),
             "{:?} is not a namespace",
             clip(namespace, 100)
         );
-        let rule = self.access()?.grant.rule_for(kind, verb, namespace);
+        let rule = self.access()?.grant.rule_for(kind, verb, key);
         rule.cloned().map_err(|wanted| Error::msg(format!("the grant does not allow {wanted}")))
     }
 
@@ -43,7 +40,7 @@ impl State {
             "{:?} is not the name of an object",
             clip(&key.name, 100)
         );
-        Ok((self.kind_rule(&object.kind, verb, &key.namespace)?, key))
+        Ok((self.kind_rule(&object.kind, verb, &key)?, key))
     }
 
     fn served<T>(&mut self, read: anyhow::Result<T>) -> Result<T> {
@@ -53,6 +50,20 @@ impl State {
 }
 
 impl Host for State {
+    fn uid(&mut self) -> Result<String> {
+        Ok(self.access()?.view.cluster_uid().to_owned())
+    }
+
+    fn node_pod_cidrs(&mut self, scope: NodeScope) -> Result<Vec<Vec<String>>> {
+        Ok(self
+            .access()?
+            .view
+            .nodes(scope, Column::PodCidrs)
+            .iter()
+            .map(|node| node.pod_cidrs.clone())
+            .collect())
+    }
+
     fn setting(&mut self, key: String) -> Result<Option<String>> {
         Ok(self.access()?.settings.get(&key).cloned())
     }
@@ -85,8 +96,12 @@ impl Host for State {
         name: String,
     ) -> Result<Option<Resource<ServiceHandle>>> {
         self.spend_requests(1)?;
-        self.kind_rule("Service", KindVerb::Get, &namespace)?;
-        let service = self.access()?.view.service(Key { namespace, name });
+        let key = Key { namespace, name };
+        if !is_object_name(&key.namespace) {
+            return Ok(None);
+        }
+        self.kind_rule("Service", KindVerb::Get, &key)?;
+        let service = self.access()?.view.service(key);
         Ok(service.map(|service| self.table.push(ServiceHandle(service))).transpose()?)
     }
 
@@ -104,7 +119,7 @@ impl Host for State {
         labels: Vec<(String, String)>,
     ) -> Result<Vec<String>> {
         self.spend_requests(1)?;
-        let rule = self.kind_rule(&kind, KindVerb::List, &namespace)?;
+        let rule = self.kind_rule(&kind, KindVerb::List, &Key::new(&namespace, ""))?;
         let view = self.access()?.view.clone();
         self.served(view.matching(&rule, namespace, labels).await)
     }
@@ -116,7 +131,7 @@ impl HostSubject for State {
         subject: Resource<SubjectHandle>,
     ) -> Result<Option<Resource<ServiceHandle>>> {
         let service = self.table.get(&subject)?.0.clone();
-        Ok(Some(self.table.push(ServiceHandle(service))?))
+        Ok(service.map(|service| self.table.push(ServiceHandle(service))).transpose()?)
     }
 
     fn drop(&mut self, subject: Resource<SubjectHandle>) -> Result<()> {

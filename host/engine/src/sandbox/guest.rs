@@ -68,7 +68,8 @@ impl Sandbox {
 
 /// A subject as a pass hands it to the module.
 pub struct Member {
-    pub service: Arc<Service>,
+    /// None is the cluster subject.
+    pub service: Option<Arc<Service>>,
     pub goal: Goal,
     pub memo: Option<String>,
     pub unfinished: bool,
@@ -108,7 +109,7 @@ impl Guest {
         service: Arc<Service>,
     ) -> Result<Option<Translation>, Error> {
         call!(self, "translate", Some(access), |mapping, store| {
-            let subject = store.data_mut().table.push(SubjectHandle(service))?;
+            let subject = store.data_mut().table.push(SubjectHandle(Some(service)))?;
             mapping.call_translate(store, subject)
         })
     }

@@ -40,6 +40,7 @@ pub struct CloudAccess {
 pub trait Gate: Send + Sync {
     /// Answers for each proposal. The error names a rule that the module broke.
     fn decide(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Result<Vec<bool>, String>>;
+    fn wake_cluster(&self);
     fn write_began(&self);
     /// Not called for a write whose fate is unknown.
     fn write_settled(&self);

@@ -39,7 +39,7 @@ impl Provider for Variant {
         match twist() {
             "traps" => panic!("always"),
             "fragile" if service.labels.contains_key("trip") => panic!("tripped"),
-            "refuses" => diagnostics.refuse("spec", "never"),
+            "refuses" => _ = diagnostics.refuse("spec", "never"),
             "disowns" => return None,
             "proxies" => body.enable_proxy_protocol = Some("send-proxy".to_owned()),
             "regroups" => translation.group = Some("all".to_owned()),

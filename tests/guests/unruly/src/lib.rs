@@ -54,7 +54,7 @@ impl Provider for Unruly {
     type Step = ();
 
     fn describe() -> Description {
-        Description { name: "unruly", version: "1", ..Description::default() }
+        Description { name: "unruly", version: "1", conditions: &["Did"], ..Description::default() }
     }
 
     fn translate(

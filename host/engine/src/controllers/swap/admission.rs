@@ -76,7 +76,13 @@ pub async fn admit(
 
 /// Decides whether a module with no built-in version may go with its ConfigMap.
 pub fn admit_removal(tools: &Tools, name: &str, digest: &str) -> Result<(), Objection> {
-    let served = tools.context.world.subjects_of(name).len();
+    let served = tools
+        .context
+        .world
+        .subjects_of(name)
+        .iter()
+        .filter(|subject| !subject.is_cluster())
+        .count();
     let serves_nodes = tools.context.world.routing.default_module.as_deref() == Some(name);
     if (served == 0 && !serves_nodes) || tools.catalog.is_approved(name, digest) {
         return Ok(());

@@ -123,7 +123,9 @@ impl Keeper {
             Ok(Some(grant)) if self.binding.as_ref().is_ok_and(|it| *it.grant == grant) => {
                 return self.state.problem = None;
             }
-            Ok(Some(grant)) => Binding::new(grant, &self.tools.environment).await,
+            Ok(Some(grant)) => {
+                Binding::new(grant, &self.tools.environment.for_module(&self.name)).await
+            }
             Ok(None) => {
                 self.binding = Err(String::new());
                 Err(anyhow!(
@@ -140,6 +142,7 @@ impl Keeper {
                     // A fault may now be the grant's doing, which no earlier module would mend.
                     self.state.previous = None;
                 }
+                self.tools.context.world.routing.note_grant(&self.name, &binding.grant);
                 (self.binding, self.state.problem) = (Ok(binding), None);
             }
             Err(cause) if self.binding.is_ok() => {

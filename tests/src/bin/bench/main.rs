@@ -1,13 +1,16 @@
-//! `make bench`: times the release binary against the real API server and the Civo simulator.
+//! `make bench`: times the release binary against the real API server and the simulators.
 //! `docs/performance.md` has the method and the figures.
 
+mod rig;
+
 use std::collections::HashSet;
-use std::process::Command;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+use rig::Rig;
 use serde_json::json;
+use wasm_ccm_tests::gce_stage::GceStage;
 use wasm_ccm_tests::objects::{self, CONFIG_MAPS, SERVICES};
 use wasm_ccm_tests::process::Process;
 use wasm_ccm_tests::stage::{Stage, run, wasm_ccm};
@@ -22,20 +25,21 @@ struct Options {
     /// Which to run. Default: all
     #[arg(value_enum)]
     benchmarks: Vec<Benchmark>,
-    /// Services for `serve`
+    /// Services for `civo` and `gce`
     #[arg(long, default_value = "100")]
     services: usize,
     #[arg(long, default_value = "3")]
     nodes: usize,
-    /// Another controller's command line, to run `serve` with in place of ours. It gets
-    /// Civo's variables and an administrator's --kubeconfig
+    /// Another controller in place of ours. For `civo`, its command line, which gets Civo's
+    /// variables and an administrator's --kubeconfig. For `gce`, the word google
     #[arg(long)]
     peer: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Benchmark {
-    Serve,
+    Civo,
+    Gce,
     Swap,
     ManySwaps,
     Translate,
@@ -50,7 +54,17 @@ fn main() {
     };
     for benchmark in chosen {
         match benchmark {
-            Benchmark::Serve => serve(&options),
+            Benchmark::Civo => serve(
+                &set_up(&options, &format!("Serving {} Services on Civo", options.services)),
+                &options,
+            ),
+            Benchmark::Gce => {
+                println!("Serving {} Services on GCE, {} Nodes", options.services, options.nodes);
+                let stage = GceStage::with_nodes(options.nodes);
+                stage.gce.server.set_latency(LATENCY);
+                stage.gce.compute().delay = Duration::from_millis(200);
+                serve(&stage, &options);
+            }
             Benchmark::Swap => swap(&options),
             Benchmark::ManySwaps => many_swaps(&options),
             Benchmark::Translate => translate(),
@@ -70,8 +84,8 @@ fn set_up(options: &Options, title: &str) -> Stage {
 }
 
 /// Waits until the cloud and the API server have been left alone for two seconds.
-fn settle(stage: &Stage) {
-    let activity = || (stage.civo.server.count("/"), stage.plane.controller_writes().len());
+fn settle(rig: &dyn Rig) {
+    let activity = || (rig.server().count("/"), rig.stage().plane.controller_writes().len());
     let mut before = activity();
     let quiet = (0..LONGEST_WAIT_SECONDS / 2).any(|_| {
         sleep(Duration::from_secs(2));
@@ -80,9 +94,9 @@ fn settle(stage: &Stage) {
     assert!(quiet, "the controller never came to rest");
 }
 
-fn calls(stage: &Stage) -> String {
-    let server = &stage.civo.server;
-    let text = format!("{} calls, {} of them writes", server.count("/"), server.writes().len());
+fn calls(rig: &dyn Rig) -> String {
+    let server = rig.server();
+    let text = format!("{} calls, {} of them writes", server.count("/"), rig.writes());
     server.forget_calls();
     text
 }
@@ -114,56 +128,40 @@ fn create_and_await(stage: &Stage, prefix: &str, count: usize) -> Duration {
     began.elapsed()
 }
 
-fn start(stage: &Stage, options: &Options) -> Process {
-    let mut command = stage.controller_command();
-    if let Some(peer) = &options.peer {
-        let mut words = peer.split(' ');
-        command = Command::new(words.next().unwrap());
-        command
-            .args(words)
-            .env_clear()
-            .envs(stage.civo_variables())
-            .arg("--kubeconfig")
-            .arg(stage.plane.kubeconfig("admin"));
-    }
-    let controller = stage.spawn(command.arg("--cloud-provider=civo"));
-    until(|| stage.civo.server.count("/"), |&calls| calls > 0);
-    settle(stage);
+fn start(rig: &dyn Rig, options: &Options) -> Process {
+    let controller = rig.spawn(options.peer.as_deref());
+    until(|| rig.server().count("/"), |&calls| calls > 0);
+    settle(rig);
     controller
 }
 
-fn serve(options: &Options) {
-    let count = options.services;
-    let stage = set_up(options, &format!("Serving {count} Services"));
-    let controller = start(&stage, options);
+fn serve(rig: &dyn Rig, options: &Options) {
+    let controller = start(rig, options);
     let memory = |field| format!("{:.1} MiB", controller.memory_mib(field));
     figure("memory with no Service", memory("VmRSS"));
-    stage.civo.server.forget_calls();
+    rig.server().forget_calls();
 
-    let took = create_and_await(&stage, "burst", count);
-    settle(&stage);
-    figure("all have an address", format!("{took:.2?}; {}", calls(&stage)));
+    let took = create_and_await(rig.stage(), "burst", options.services);
+    settle(rig);
+    figure("all have an address", format!("{took:.2?}; {}", calls(rig)));
     figure("memory, idle", memory("VmRSS"));
     figure("memory, peak", memory("VmHWM"));
 
-    let took = create_and_await(&stage, "single", 1);
-    settle(&stage);
-    figure("one more has an address", format!("{took:.2?}; {}", calls(&stage)));
+    let took = create_and_await(rig.stage(), "single", 1);
+    settle(rig);
+    figure("one more has an address", format!("{took:.2?}; {}", calls(rig)));
 
     let began = Instant::now();
-    stage.add_node("late");
-    until(|| stage.civo.server.count("PUT"), |&writes| writes > count);
-    let has_all = |balancer: &serde_json::Value| {
-        balancer["backends"].as_array().unwrap().len() > options.nodes
-    };
-    until_eq(|| stage.civo.balancers().iter().all(has_all), true);
+    rig.add_late_node();
+    until(|| rig.writes(), |&writes| writes > options.services);
+    until_eq(|| rig.fewest_backends(), options.nodes + 1);
     let took = began.elapsed();
-    settle(&stage);
-    figure("a new Node is in all", format!("{took:.2?}; {}", calls(&stage)));
+    settle(rig);
+    figure("a new Node is in all", format!("{took:.2?}; {}", calls(rig)));
 
     controller.terminate();
-    let _restarted = start(&stage, options);
-    figure("a restart", calls(&stage));
+    let _restarted = start(rig, options);
+    figure("a restart", calls(rig));
 }
 
 /// From the write of the ConfigMap until the state names this version as serving.
