@@ -18,8 +18,9 @@ pub fn build(packages: &[&str]) -> ExitCode {
 }
 
 fn build_all(packages: &[&str]) -> Result<()> {
+    let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let workspace =
-        Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).context("no workspace")?;
+        package.ancestors().find(|folder| folder.join("wit").is_dir()).context("no workspace")?;
     for input in ["guests", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
