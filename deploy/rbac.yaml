@@ -7,7 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: wasm-ccm}
 rules:
-  - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services, namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [services/status, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -8,6 +8,7 @@ macro_rules! component {
 
 pub const ACME: &[u8] = component!("acme");
 pub const ACME_GRANT: &str = include_str!("../../guests/examples/acme/grant.yaml");
+pub const FICKLE_POLICY: &[u8] = component!("fickle-policy");
 pub const LEAST_CONNECTIONS: &[u8] = component!("civo-least-connections");
 pub const UNRULY: &[u8] = component!("unruly");
 

@@ -7,6 +7,7 @@ pub mod control_plane;
 pub mod gce_stage;
 pub mod guests;
 pub mod objects;
+pub mod policies;
 pub mod process;
 pub mod simulator;
 pub mod stage;

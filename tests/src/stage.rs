@@ -139,11 +139,15 @@ impl Stage {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str], stdin: &str) -> String {
+        self.try_kubectl(arguments, stdin).exits(0).stdout
+    }
+
+    pub fn try_kubectl(&self, arguments: &[&str], stdin: &str) -> Ran {
         let mut command = tool("kubectl");
         command
             .env("KUBECONFIG", self.plane.kubeconfig("admin"))
             .env("KUBECACHEDIR", self.plane.folder().join("cache"));
-        run(command.args(arguments), stdin).exits(0).stdout
+        run(command.args(arguments), stdin)
     }
 
     /// Writes a file into the stage's folder, and gives its path.

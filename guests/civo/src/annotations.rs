@@ -14,7 +14,8 @@ pub const ALGORITHM: Annotation<&str> = Annotation::new(
     |value| one_of(&value.replace('-', "_"), &["round_robin", "least_connections"]),
     "How connections are spread over the Nodes. Hyphens may stand for the underscores",
 )
-.default(DEFAULT_ALGORITHM);
+.default(DEFAULT_ALGORITHM)
+.inherited();
 
 pub const PROXY_PROTOCOL: Annotation<&str> = Annotation::new(
     "kubernetes.civo.com/loadbalancer-enable-proxy-protocol",
@@ -30,7 +31,9 @@ pub const FIREWALL: Annotation<String> = Annotation::new(
     |value| (value.trim() == value).then(|| value.to_owned()),
     "The firewall in front of the load balancer. Removing the annotation keeps the current one",
 )
-.default("an open firewall");
+.default("an open firewall")
+.names("firewall")
+.inherited();
 
 pub const CAPACITY: Annotation<u32> = Annotation::new(
     "kubernetes.civo.com/max-concurrent-requests",
@@ -38,7 +41,8 @@ pub const CAPACITY: Annotation<u32> = Annotation::new(
     |value| value.parse().ok(),
     "The capacity. A change rebuilds the load balancer. 0, or removing it, keeps the current one",
 )
-.default("10000");
+.default("10000")
+.inherited();
 
 pub const PROTOCOL: Annotation<&str> = Annotation::new(
     "kubernetes.civo.com/protocol",
@@ -54,7 +58,8 @@ pub const SERVER_TIMEOUT: Annotation<String> = Annotation::new(
     timeout,
     "How long to wait for a backend",
 )
-.default(DEFAULT_TIMEOUT);
+.default(DEFAULT_TIMEOUT)
+.inherited();
 
 pub const CLIENT_TIMEOUT: Annotation<String> = Annotation::new(
     "kubernetes.civo.com/client-timeout",
@@ -62,14 +67,16 @@ pub const CLIENT_TIMEOUT: Annotation<String> = Annotation::new(
     timeout,
     "How long to wait for a client",
 )
-.default(DEFAULT_TIMEOUT);
+.default(DEFAULT_TIMEOUT)
+.inherited();
 
 pub const RESERVED_IP: Annotation<String> = Annotation::text(
     "kubernetes.civo.com/ipv4-address",
     "a reserved IP's address, name or ID",
     "The public address. It must exist, and nothing else may hold it",
 )
-.default("an ephemeral address");
+.default("an ephemeral address")
+.names("address");
 
 pub const BALANCER_ID: Annotation<String> = Annotation::text(
     "kubernetes.civo.com/loadbalancer-id",

@@ -9,6 +9,7 @@ mod memo;
 mod observe;
 mod ownership;
 mod plan;
+mod portable;
 mod report;
 mod reserved_ip;
 mod settings;
@@ -17,6 +18,7 @@ mod tests;
 mod translate;
 pub mod wire;
 
+use wasm_ccm_sdk::portable::{Mapped, Wish};
 use wasm_ccm_sdk::{
     Ability, Cluster, Context, Description, Diagnostics, InventoryItem, Member, Node, Plan,
     Presence, Provider, Report, Result, Service, Translation,
@@ -56,6 +58,10 @@ impl Provider for Civo {
         diagnostics: &mut Diagnostics,
     ) -> Option<Translation<Spec>> {
         Some(translate::translate(service, cluster, diagnostics))
+    }
+
+    fn portable(wish: &Wish, _: &Service) -> Mapped {
+        portable::map(wish)
     }
 
     fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {

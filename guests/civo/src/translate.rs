@@ -49,6 +49,7 @@ pub fn translate(
     };
     Translation {
         group: None,
+        fragile: fragile(service),
         spec: Spec {
             load_balancer,
             reserved_ip: annotations::RESERVED_IP.read(service, diagnostics),
@@ -60,6 +61,21 @@ pub fn translate(
             source_ranges: vec!["0.0.0.0/0".to_owned()],
         },
     }
+}
+
+/// Removing the firewall's or the capacity's annotation changes nothing.
+fn fragile(service: &Service) -> Vec<(String, String)> {
+    use annotations::{CAPACITY, FIREWALL, PROXY_PROTOCOL, RESERVED_IP};
+    let fields = [
+        (PROXY_PROTOCOL.key(), PROXY_PROTOCOL.raw(service).or(Some(""))),
+        (RESERVED_IP.key(), RESERVED_IP.raw(service).or(Some(""))),
+        (FIREWALL.key(), FIREWALL.raw(service)),
+        (CAPACITY.key(), CAPACITY.raw(service).filter(|&capacity| capacity != "0")),
+    ];
+    fields
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
+        .collect()
 }
 
 pub fn balancer_name(cluster_name: &str, service: &Service) -> String {

@@ -21,6 +21,7 @@ mod operations;
 mod ownership;
 mod paths;
 mod plan;
+mod portable;
 mod report;
 mod routes;
 mod settings;
@@ -30,6 +31,7 @@ mod survey;
 mod tests;
 mod translate;
 
+use wasm_ccm_sdk::portable::{Mapped, Wish};
 use wasm_ccm_sdk::{
     Ability, Change, Cluster, Context, Description, Diagnostics, InventoryItem, Member, Node, Plan,
     Presence, Provider, Report, Result, Service, Translation,
@@ -78,6 +80,10 @@ impl Provider for Gce {
         diagnostics: &mut Diagnostics,
     ) -> Option<Translation<Spec>> {
         translate::translate(service, cluster, diagnostics)
+    }
+
+    fn portable(wish: &Wish, service: &Service) -> Mapped {
+        portable::map(wish, service)
     }
 
     fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {

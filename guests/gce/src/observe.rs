@@ -49,6 +49,11 @@ pub struct Observed {
 pub fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {
     let api = Api::new(context);
     let mut observed = Observed::new(member, &api)?;
+    // Google shows a resource before it may be used, so a new load balancer's writes would fail.
+    let attaches = || observed.wanted.iter().any(|it| observed.names.is_shared(&it.path()));
+    if member.service.ingress.is_empty() && attaches() && context.cloud.is_locked(BUILD_LOCK) {
+        return Err(being_built());
+    }
     if member.unfinished {
         await_operations(&observed.names, &api)?;
     }
@@ -76,7 +81,7 @@ pub fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {
     observed.check_references(&api)?;
     if observed.unstored_cluster_id.is_some() || plan::builds_shared(member, &observed) {
         if !context.cloud.try_lock(BUILD_LOCK) {
-            return Err(Error::wait("another Service is setting up what they share", SOON));
+            return Err(being_built());
         }
         let shared: Vec<_> = observed
             .wanted
@@ -87,6 +92,10 @@ pub fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {
         observed.read_directly(&shared.iter().map(String::as_str).collect::<Vec<_>>(), &api)?;
     }
     Ok(observed)
+}
+
+fn being_built() -> Error {
+    Error::wait("another Service is setting up what they share", SOON)
 }
 
 pub fn is_internal(rule: &Value) -> bool {

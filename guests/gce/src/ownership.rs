@@ -11,11 +11,17 @@ pub const INTERNAL_FINALIZER: &str = "gke.networking.io/l4-ilb-v1";
 const EXTERNAL_CLASS: &str = "networking.gke.io/l4-regional-external-legacy";
 const INTERNAL_CLASS: &str = "networking.gke.io/l4-regional-internal-legacy";
 
+pub fn is_internal_by_class(service: &Service) -> Option<bool> {
+    let class =
+        service.class.as_deref().filter(|&it| it == INTERNAL_CLASS || it == EXTERNAL_CLASS)?;
+    Some(class == INTERNAL_CLASS)
+}
+
 pub fn wants_internal(service: &Service, diagnostics: &mut Diagnostics) -> bool {
     let annotation = if service.annotations.contains_key(TYPE.key()) { TYPE } else { OLD_TYPE };
-    match service.class.as_deref() {
-        Some(INTERNAL_CLASS) => true,
-        Some(EXTERNAL_CLASS) => {
+    match is_internal_by_class(service) {
+        Some(true) => true,
+        Some(false) => {
             if annotation.read(service, &mut Diagnostics::default()) == Some(true) {
                 let message = format!(
                     "Internal is ignored: the class {EXTERNAL_CLASS} makes an external load balancer"
@@ -25,7 +31,7 @@ pub fn wants_internal(service: &Service, diagnostics: &mut Diagnostics) -> bool 
             }
             false
         }
-        _ => annotation.read(service, diagnostics).unwrap_or(false),
+        None => annotation.read(service, diagnostics).unwrap_or(false),
     }
 }
 

@@ -15,6 +15,10 @@ pub struct Declared {
     pub meaning: &'static str,
     /// The module writes it back, and users do not set it.
     pub written: bool,
+    /// What its value names in the cloud.
+    pub names: Option<&'static str>,
+    /// The vendor's own controller writes it back.
+    pub inherited: bool,
 }
 
 /// An annotation whose value is a `T`.
@@ -31,7 +35,18 @@ impl<T> Annotation<T> {
         parse: fn(&str) -> Option<T>,
         meaning: &'static str,
     ) -> Self {
-        Self { declared: Declared { key, form, default: None, meaning, written: false }, parse }
+        Self {
+            declared: Declared {
+                key,
+                form,
+                default: None,
+                meaning,
+                written: false,
+                names: None,
+                inherited: false,
+            },
+            parse,
+        }
     }
 
     /// Documents what applies when the annotation is absent.
@@ -43,6 +58,19 @@ impl<T> Annotation<T> {
     /// Lets the module write this annotation back.
     pub const fn written(mut self) -> Self {
         self.declared.written = true;
+        self
+    }
+
+    /// Tells policies that the value names a `firewall`, an `address` or a `load-balancer`.
+    pub const fn names(mut self, kind: &'static str) -> Self {
+        self.declared.names = Some(kind);
+        self
+    }
+
+    /// The vendor's own controller writes this back, so a value found at a take-over trips no
+    /// policy and conflicts with nothing.
+    pub const fn inherited(mut self) -> Self {
+        self.declared.inherited = true;
         self
     }
 

@@ -17,6 +17,7 @@ pub trait Cloud {
     fn lock_exclusive(&self, id: &str);
     fn lock_shared(&self, id: &str);
     fn try_lock(&self, id: &str) -> bool;
+    fn is_locked(&self, id: &str) -> bool;
     fn uuid(&self) -> String;
     fn wake_cluster(&self);
     fn surveyed(&self, key: &str) -> Surveyed;

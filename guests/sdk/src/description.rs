@@ -41,4 +41,7 @@ pub enum Ability {
     Cluster,
     /// Not a method: the host allocates pod CIDRs when asked, as this vendor's controller does.
     PodCidrs,
+    /// The methods of a [`Policy`](crate::policy::Policy).
+    Mutate,
+    Validate,
 }

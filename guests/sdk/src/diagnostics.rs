@@ -4,6 +4,9 @@ use crate::{Declared, Diagnostic, Service, Severity};
 
 /// The most edits by which a key may differ from a known one and still be taken for a typo.
 const TYPO_DISTANCE: usize = 2;
+const OWN_PREFIX: &str = "wasm-ccm.dev/";
+/// The host reads these, and modules never see them.
+const HOST_KEYS: [&str; 2] = ["wasm-ccm.dev/approve", "wasm-ccm.dev/paused"];
 
 #[derive(Debug, Default)]
 pub struct Diagnostics(pub Vec<Diagnostic>);
@@ -49,13 +52,19 @@ impl Diagnostics {
             let lowered = key.to_ascii_lowercase();
             let meant = declared
                 .iter()
-                .filter(|known| known.key.len().abs_diff(key.len()) <= TYPO_DISTANCE)
-                .map(|known| (strsim::osa_distance(known.key, &lowered), known.key))
+                .map(|known| known.key)
+                .chain(HOST_KEYS)
+                .filter(|known| known.len().abs_diff(key.len()) <= TYPO_DISTANCE)
+                .map(|known| (strsim::osa_distance(known, &lowered), known))
                 .min()
                 .filter(|(distance, _)| *distance <= TYPO_DISTANCE);
             let advice = match meant {
                 Some((_, known)) => format!("did you mean {known}?"),
-                None if prefixes.iter().any(|prefix| key.starts_with(prefix)) => {
+                None if prefixes
+                    .iter()
+                    .chain([&OWN_PREFIX])
+                    .any(|prefix| key.starts_with(prefix)) =>
+                {
                     "`wasm-ccm explain` lists the keys that are read".to_owned()
                 }
                 None => continue,

@@ -7,8 +7,9 @@ use crate::bindings::exports::wasm_ccm::module::mapping;
 use crate::bindings::wasm_ccm::module::{cloud, cluster, debug, types};
 use crate::cloud::to_json;
 use crate::{
-    Cloud, Cluster, Context, Error, Goal, InventoryItem, Member, Node, NodeScope, ObjectRef,
-    ObjectWrite, Presence, Provider, Report, Request, Response, Result, Service, Surveyed, pass,
+    Cloud, Cluster, Context, Diagnostics, Error, Goal, InventoryItem, Member, Node, NodeScope,
+    ObjectRef, ObjectWrite, Presence, Provider, Report, Request, Response, Result, Service,
+    Surveyed, pass, portable,
 };
 
 pub struct Component<P>(PhantomData<P>);
@@ -16,7 +17,7 @@ pub struct Component<P>(PhantomData<P>);
 impl<P: Provider> mapping::Guest for Component<P> {
     fn describe() -> String {
         enter();
-        to_json(&P::describe())
+        to_json(&pass::describe::<P>())
     }
 
     fn translate(subject: cluster::Subject) -> Option<types::Translation> {
@@ -26,6 +27,7 @@ impl<P: Provider> mapping::Guest for Component<P> {
         let desired = (!diagnostics.refused()).then(|| types::Desired {
             spec: to_json(&translation.spec),
             summary: translation.summary,
+            fragile: translation.fragile,
         });
         Some(types::Translation { group: translation.group, diagnostics: diagnostics.0, desired })
     }
@@ -62,14 +64,20 @@ impl<P: Provider> mapping::Guest for Component<P> {
     }
 }
 
-/// Every export starts here, since a panic would otherwise be a bare trap with no message.
-fn enter() -> Context<'static> {
+/// Every export calls this, since a panic would otherwise be a bare trap with no message.
+pub(crate) fn keep_panic_messages() {
     std::panic::set_hook(Box::new(|panic| debug::panicked(&panic.to_string())));
+}
+
+fn enter() -> Context<'static> {
+    keep_panic_messages();
     Context { cluster: &Host, cloud: &Host }
 }
 
 fn copy_member<P: Provider>(member: mapping::Member) -> Member<P::Spec> {
     let service = member.subject.service().expect("the cluster subject is a group of its own");
+    let mut service = copy_service(&service);
+    portable::apply(&mut service, P::portable, &mut Diagnostics::default());
     let goal = match member.goal {
         types::Goal::Serve(spec) => {
             Goal::Serve(serde_json::from_str(&spec).expect("the spec reads back as it was written"))
@@ -77,15 +85,10 @@ fn copy_member<P: Provider>(member: mapping::Member) -> Member<P::Spec> {
         types::Goal::FollowNodes => Goal::FollowNodes,
         types::Goal::Delete => Goal::Delete,
     };
-    Member {
-        service: copy_service(&service),
-        goal,
-        memo: member.memo,
-        unfinished: member.unfinished,
-    }
+    Member { service, goal, memo: member.memo, unfinished: member.unfinished }
 }
 
-fn copy_service(service: &cluster::Service) -> Service {
+pub(crate) fn copy_service(service: &cluster::Service) -> Service {
     // Inserting one by one keeps the sort behind `collect` out of the component.
     let map = |pairs: Vec<(String, String)>| {
         let mut map = std::collections::BTreeMap::new();
@@ -99,6 +102,7 @@ fn copy_service(service: &cluster::Service) -> Service {
         created: service.created(),
         labels: map(service.labels()),
         annotations: map(service.annotations()),
+        yielding_annotations: service.yielding_annotations(),
         finalizers: service.finalizers(),
         class: service.class(),
         selector: map(service.selector()),
@@ -183,6 +187,10 @@ impl Cloud for Host {
 
     fn try_lock(&self, id: &str) -> bool {
         cloud::try_lock(id)
+    }
+
+    fn is_locked(&self, id: &str) -> bool {
+        cloud::is_locked(id)
     }
 
     fn uuid(&self) -> String {

@@ -1,4 +1,5 @@
-//! Write a wasm-ccm provider: implement [`Provider`], then call [`export_provider!`].
+//! Write a wasm-ccm provider: implement [`Provider`], then call [`export_provider!`]. For a
+//! policy, see [`policy`].
 //!
 //! A provider reaches the outside only through the [`Cluster`] and [`Cloud`] traits, so its
 //! logic also runs natively, against the stand-ins in [`testing`].
@@ -14,6 +15,8 @@ mod error;
 pub mod glue;
 mod pass;
 mod plan;
+pub mod policy;
+pub mod portable;
 mod provider;
 mod service;
 pub mod testing;
@@ -35,9 +38,9 @@ pub mod bindings {
 pub use annotation::{Annotation, Declared};
 pub use bindings::wasm_ccm::module::types::{
     Address, AddressKind, Change, Condition, Delay, Diagnostic, Error, Event, FieldChange, Impact,
-    Ingress, Instance, InventoryItem, Listener, Node, NodePort, NodeReport, NodeScope, ObjectRef,
-    ObjectWrite, Outcome, Port, Presence, Protocol, Report, Request, Response, Severity, Summary,
-    Verb,
+    Ingress, Instance, InventoryItem, Listener, Mutation, Node, NodePort, NodeReport, NodeScope,
+    ObjectRef, ObjectWrite, Outcome, Port, Presence, Protocol, Report, Request, Response, Severity,
+    Summary, Verb, Violation,
 };
 pub use cloud::{Cloud, Surveyed};
 pub use cluster::Cluster;

@@ -2,19 +2,26 @@
 
 use crate::bindings::wasm_ccm::module::types::Proposal;
 use crate::{
-    Cluster, Context, Diagnostics, Error, Member, Outcome, Provider, Report, Service, Translation,
-    Work,
+    Cluster, Context, Description, Diagnostics, Error, Member, Outcome, Provider, Report, Service,
+    Translation, Work, portable,
 };
+
+pub fn describe<P: Provider>() -> Description {
+    let mut description = P::describe();
+    description.annotations.extend(portable::declared());
+    description
+}
 
 pub fn translate<P: Provider>(
     service: &Service,
     cluster: &dyn Cluster,
 ) -> Option<(Translation<P::Spec>, Diagnostics)> {
-    let mut diagnostics = Diagnostics::default();
-    let translation = P::translate(service, cluster, &mut diagnostics)?;
-    let description = P::describe();
+    let (mut service, mut diagnostics) = (service.clone(), Diagnostics::default());
+    portable::apply(&mut service, P::portable, &mut diagnostics);
+    let translation = P::translate(&service, cluster, &mut diagnostics)?;
+    let description = describe::<P>();
     diagnostics.warn_of_unknown_keys(
-        service,
+        &service,
         &description.annotations,
         description.annotation_prefixes,
     );

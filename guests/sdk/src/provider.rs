@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::portable::{Mapped, Wish};
 use crate::{
     Change, Cloud, Cluster, Description, Diagnostics, Error, Event, InventoryItem, Node,
     NodeReport, Outcome, Plan, Presence, Report, Result, Service, Summary,
@@ -26,6 +27,11 @@ pub trait Provider {
         cluster: &dyn Cluster,
         diagnostics: &mut Diagnostics,
     ) -> Option<Translation<Self::Spec>>;
+
+    /// What a portable annotation stands for here. `translate` then sees only the vendor's own.
+    fn portable(_: &Wish, _: &Service) -> Mapped {
+        Err("the module has no mapping for it")
+    }
 
     /// Reads the cloud, and cannot write.
     fn observe(member: &Member<Self::Spec>, context: Context) -> Result<Self::Observed>;
@@ -100,6 +106,9 @@ pub struct Translation<Spec> {
     pub group: Option<String>,
     pub spec: Spec,
     pub summary: Summary,
+    /// Input fields, each with its present meaning, that disrupt when they take a new one. Lost
+    /// ports and changed source ranges need no entry.
+    pub fragile: Vec<(String, String)>,
 }
 
 /// A Service in a pass.

@@ -18,6 +18,7 @@ pub struct Service {
     pub created: Option<i64>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    pub yielding_annotations: Vec<String>,
     pub finalizers: Vec<String>,
     pub class: Option<String>,
     pub selector: BTreeMap<String, String>,

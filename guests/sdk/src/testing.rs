@@ -20,6 +20,7 @@ pub fn service(namespace: &str, name: &str) -> Service {
         created: None,
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),
+        yielding_annotations: Vec::new(),
         finalizers: Vec::new(),
         class: None,
         selector: BTreeMap::new(),
@@ -182,6 +183,10 @@ impl<F: Fn(&Request) -> (u16, serde_json::Value)> Cloud for FakeCloud<F> {
 
     fn try_lock(&self, _: &str) -> bool {
         true
+    }
+
+    fn is_locked(&self, _: &str) -> bool {
+        false
     }
 
     fn uuid(&self) -> String {

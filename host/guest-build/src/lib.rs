@@ -21,7 +21,7 @@ fn build_all(packages: &[&str]) -> Result<()> {
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let workspace =
         package.ancestors().find(|folder| folder.join("wit").is_dir()).context("no workspace")?;
-    for input in ["guests", "wit", "Cargo.toml", "Cargo.lock"] {
+    for input in ["guests", "policies", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     ensure_target()?;

@@ -4,21 +4,38 @@ use std::process::ExitCode;
 
 use wasm_ccm_engine::BuiltIn;
 
-macro_rules! built_in {
+const fn plain(
+    name: &'static str,
+    wasm: &'static [u8],
+    grant: &'static str,
+    is_policy: bool,
+) -> BuiltIn {
+    BuiltIn {
+        name,
+        wasm,
+        grant,
+        is_policy,
+        switches: &[],
+        unused_switches: &[],
+        unused_controllers: &[],
+    }
+}
+
+macro_rules! provider {
+    ($name:literal) => {{
+        let wasm = include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm"));
+        plain($name, wasm, include_str!(concat!("../../../guests/", $name, "/grant.yaml")), false)
+    }};
+}
+
+macro_rules! policy {
     ($name:literal) => {
-        BuiltIn {
-            name: $name,
-            wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
-            grant: include_str!(concat!("../../../guests/", $name, "/grant.yaml")),
-            switches: &[],
-            unused_switches: &[],
-            unused_controllers: &[],
-        }
+        plain($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, "-policy.wasm")), "", true)
     };
 }
 
 static MODULES: &[BuiltIn] = &[
-    built_in!("civo"),
+    provider!("civo"),
     BuiltIn {
         switches: &[
             "enable-multi-project",
@@ -32,8 +49,13 @@ static MODULES: &[BuiltIn] = &[
             "enable-gke-tenant-controller",
         ],
         unused_controllers: &["gke-service", "gke-service-lb-controller", "gkenetworkparamset"],
-        ..built_in!("gce")
+        ..provider!("gce")
     },
+    policy!("allowed-annotations"),
+    policy!("allowed-ports"),
+    policy!("cel"),
+    policy!("defaults"),
+    policy!("restrict-public"),
 ];
 
 fn main() -> ExitCode {

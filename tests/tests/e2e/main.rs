@@ -8,6 +8,8 @@ mod gce;
 mod nodes;
 mod offline;
 mod plan;
+mod policies;
+mod policy_cases;
 mod process;
 mod refusals;
 mod reserved_ips;
@@ -15,6 +17,7 @@ mod sandbox;
 mod services;
 mod sixth_cloud;
 mod swaps;
+mod webhook;
 
 use serde_json::{Value, json};
 use wasm_ccm_tests::objects::{annotations, merged};

@@ -227,7 +227,7 @@ fn each_provider_fits_plain_apply_and_its_annotations_are_explained_and_in_the_m
             "{module}: {}",
             described["gzippedBytes"]
         );
-        assert_eq!(described["annotations"].as_array().unwrap().len(), 11);
+        assert_eq!(described["annotations"].as_array().unwrap().len(), 16);
         for annotation in described["annotations"].as_array().unwrap() {
             let key = annotation["key"].as_str().unwrap();
             assert!(text.contains(key) && text.contains(annotation["meaning"].as_str().unwrap()));

@@ -76,7 +76,7 @@ impl Provider for Acme {
             idle_seconds,
             address: String::new(),
         };
-        Some(Translation { group: None, spec, summary })
+        Some(Translation { group: None, spec, summary, fragile: Vec::new() })
     }
 
     fn observe(member: &Member<Gateway>, context: Context) -> Result<Observed> {

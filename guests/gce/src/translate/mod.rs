@@ -10,7 +10,9 @@ use wasm_ccm_sdk::{
     Annotation, Cluster, Condition, Diagnostics, Protocol, Service, Summary, Translation,
 };
 
-use crate::annotations::{BACKEND_SHARE, GLOBAL_ACCESS, OLD_BACKEND_SHARE, RBS, SUBNET, TIER};
+use crate::annotations::{
+    BACKEND_SHARE, GLOBAL_ACCESS, OLD_BACKEND_SHARE, RBS, SUBNET, TIER, TYPE,
+};
 use crate::cluster_id::{self, ClusterId};
 use crate::json::text;
 use crate::names::Names;
@@ -63,6 +65,7 @@ pub fn translate(
             group: None,
             spec: Spec::default(),
             summary,
+            fragile: Vec::new(),
         });
     }
     let (place, cluster_id) = (Place::new(cluster), ClusterId::read(cluster));
@@ -99,7 +102,34 @@ pub fn translate(
             defaults: Vec::from_iter(tier.is_none().then(|| "networkTier".to_owned())),
         }
     };
-    Some(Translation { group: None, spec, summary })
+    Some(Translation { group: None, spec, summary, fragile: fragile(service, internal) })
+}
+
+/// What a forwarding rule or a target pool cannot change in place.
+fn fragile(service: &Service, internal: bool) -> Vec<(String, String)> {
+    let mut fields = Vec::new();
+    let mut note = |key: &str, value: Option<&str>| {
+        fields.extend(value.map(|it| (key.to_owned(), it.to_owned())))
+    };
+    let ports: Vec<_> =
+        service.ports.iter().map(|it| format!("{}/{}", it.port, it.protocol.as_str())).collect();
+    note(TYPE.key(), Some(if internal { "Internal" } else { "External" }));
+    note("spec.ports", Some(&ports.join(",")));
+    note("spec.loadBalancerIP", service.load_balancer_ip.as_deref());
+    if internal {
+        note(SUBNET.key(), SUBNET.raw(service));
+    } else {
+        note(TIER.key(), TIER.raw(service));
+        note(
+            "spec.sessionAffinity",
+            Some(service.client_ip_affinity.map_or("None", |_| "ClientIP")),
+        );
+        note(
+            "spec.externalTrafficPolicy",
+            Some(if service.local_traffic { "Local" } else { "Cluster" }),
+        );
+    }
+    fields
 }
 
 fn internal_spec(

@@ -52,6 +52,7 @@ async fn approve_change(services: Api<api::Service>, name: &str) -> Result<Strin
 
 /// Annotates the host's own ConfigMap, which a GitOps tool will not revert.
 async fn approve_module(catalog: &Catalog, name: &str) -> Result<String> {
+    let name = &catalog.id_of(name);
     let candidate = catalog.state(name)?.candidate.context("no module is held under that name")?;
     anyhow::ensure!(
         candidate.standing != Standing::Rejected,

@@ -9,6 +9,7 @@ use clap::{ArgAction, Args};
 
 use super::network_flags::NetworkFlags;
 use super::vendor_flags::VendorFlags;
+use super::webhook_flags::WebhookFlags;
 use crate::cloud::Environment;
 use crate::cluster::client;
 use crate::cluster::lease::Timing;
@@ -119,6 +120,8 @@ pub struct RunFlags {
     pub cluster: ClusterFlags,
     #[command(flatten)]
     pub network: NetworkFlags,
+    #[command(flatten)]
+    pub webhook: WebhookFlags,
     #[arg(skip)]
     pub vendor: VendorFlags,
 }

@@ -8,10 +8,12 @@ mod module;
 mod module_state;
 mod network_flags;
 mod offline;
+mod offline_policies;
 mod plan;
 mod run;
 mod translate;
 mod vendor_flags;
+mod webhook_flags;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal};

@@ -67,14 +67,18 @@ pub async fn pack(arguments: Pack, built_in: &[BuiltIn]) -> Result<u8> {
     }
     // As JSON, a name such as `no` or `123` stays text.
     let (name, namespace) = (json!(compiled.description.name), json!(arguments.namespace));
+    let (kind, label) = match compiled.guest.is_policy() {
+        true => ("policy", names::POLICY_LABEL),
+        false => ("module", names::MODULE_LABEL),
+    };
     let lines = [
         "apiVersion: v1".to_owned(),
         "kind: ConfigMap".to_owned(),
         "metadata:".to_owned(),
-        format!("  name: wasm-ccm-module-{}", compiled.description.name),
+        format!("  name: wasm-ccm-{kind}-{}", compiled.description.name),
         format!("  namespace: {namespace}"),
         "  labels:".to_owned(),
-        format!("    {}: {name}", names::MODULE_LABEL),
+        format!("    {label}: {name}"),
         "binaryData:".to_owned(),
         format!("  {GZIP_KEY}: {}\n", BASE64_STANDARD.encode(gzip)),
     ];

@@ -54,7 +54,8 @@ async fn catalog(cluster: &ClusterFlags, built_in: &'static [BuiltIn]) -> Result
 pub async fn list(arguments: List, built_in: &'static [BuiltIn]) -> Result<u8> {
     let catalog = catalog(&arguments.cluster, built_in).await?;
     let mut names = catalog.names();
-    names.extend(built_in.iter().map(|module| module.name.to_owned()));
+    names.extend(built_in.iter().filter(|it| !it.is_policy).map(|module| module.name.to_owned()));
+    names.extend(catalog.policy_ids());
     let mut all = Vec::new();
     for name in &names {
         all.extend(rows(&catalog, name)?);
@@ -111,7 +112,7 @@ fn rows(catalog: &Catalog, name: &str) -> Result<Vec<Row>> {
         }
         None if !judged && !offered.is_empty() => {
             rows.push(Row {
-                digest: catalog.offer(name).map(|it| it.digest),
+                digest: catalog.offered_digest(name),
                 ..row(offered.join(","), "Pending")
             });
         }
@@ -156,10 +157,10 @@ enum Progress {
 }
 
 fn progress(catalog: &Catalog, name: &str, state: &State) -> Progress {
-    let offer = catalog.offer(name).filter(|offer| !offer.config_maps.is_empty());
+    let offer = catalog.offered_digest(name);
     // The controller's binary may be another than this one, so a built-in module has no digest to match.
     let is_offered = |digest: &str, origin: Option<&Origin>| match &offer {
-        Some(offer) => offer.digest == digest,
+        Some(offer) => offer == digest,
         None => origin.is_none_or(|origin| *origin == Origin::BuiltIn),
     };
     if let Some(serving) =
@@ -202,8 +203,8 @@ pub async fn wait(arguments: Wait, built_in: &'static [BuiltIn]) -> Result<u8> {
     let deadline = tokio::time::Instant::now() + arguments.timeout;
     let catalog = catalog(&arguments.cluster, built_in).await?;
     let mut changes = catalog.changes();
-    let name = &arguments.name;
     let failure = loop {
+        let name = &catalog.id_of(&arguments.name);
         let so_far = match progress(&catalog, name, &catalog.state(name)?) {
             Progress::Serving(text) => return print(&format!("{text}\n")).map(|()| 0),
             Progress::Stopped(text) => break text,

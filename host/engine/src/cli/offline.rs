@@ -1,6 +1,7 @@
 //! Loads the module that a command names, with no cluster.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -9,8 +10,12 @@ use crate::sandbox::Sandbox;
 
 pub const CPU_LIMIT: &str = "5s";
 
-pub fn find_built_in<'a>(name: &str, built_in: &'a [BuiltIn]) -> Result<&'a BuiltIn> {
-    built_in.iter().find(|module| module.name == name).with_context(|| {
+pub fn find_built_in<'a>(
+    name: &str,
+    built_in: impl IntoIterator<Item = &'a BuiltIn>,
+) -> Result<&'a BuiltIn> {
+    let built_in = Vec::from_iter(built_in);
+    built_in.iter().copied().find(|module| module.name == name).with_context(|| {
         let names: Vec<_> = built_in.iter().map(|module| module.name).collect();
         format!("there is no built-in module {name:?}; this binary has: {}", names.join(", "))
     })
@@ -29,10 +34,14 @@ pub fn package(reference: &str, built_in: &[BuiltIn]) -> Result<Package> {
     }
 }
 
+pub fn sandbox() -> Result<Arc<Sandbox>> {
+    Sandbox::new(super::flags::duration(CPU_LIMIT)?)
+}
+
 pub async fn load(reference: &str, built_in: &[BuiltIn]) -> Result<(Package, Compiled)> {
     let package = package(reference, built_in)?;
-    let sandbox = Sandbox::new(super::flags::duration(CPU_LIMIT)?)?;
-    let compiled =
-        Compiled::new(&sandbox, &package).await.with_context(|| format!("module {reference}"))?;
+    let compiled = Compiled::new(&sandbox()?, &package)
+        .await
+        .with_context(|| format!("module {reference}"))?;
     Ok((package, compiled))
 }

@@ -1,14 +1,14 @@
 //! `wasm-ccm plan` and `run --dry-run`. Neither can write: the Kubernetes client sends only
 //! GETs, and with no writer the gate declines every change.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use kube::Client;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
@@ -16,8 +16,9 @@ use super::diff::{Diff, Entry};
 use super::flags::RunFlags;
 use super::{TextOrJson, UNUSABLE, offline, print, print_json};
 use crate::cluster::{Caches, Records, client};
-use crate::model::{Ability, Grant, names};
-use crate::modules::{Binding, BuiltIn, Catalog, Compiled, Module, Package};
+use crate::model::{Ability, names};
+use crate::modules::policy::Policies;
+use crate::modules::{BuiltIn, Catalog, Compiled, Follower};
 use crate::reconcile::{Routing, World, preview};
 use crate::sandbox::Sandbox;
 
@@ -41,7 +42,7 @@ pub async fn run(arguments: Arguments, built_in: &'static [BuiltIn]) -> Result<u
     let mut planner = Planner::connect(arguments.flags, built_in).await?;
     if let Some(reference) = &arguments.module {
         let compiled =
-            Compiled::new(&planner.sandbox, &offline::package(reference, built_in)?).await;
+            Compiled::new(&planner.follower.sandbox, &offline::package(reference, built_in)?).await;
         planner.replacement = Some(compiled.with_context(|| format!("module {reference}"))?);
     }
     let diff = planner.plan().await?;
@@ -64,7 +65,7 @@ pub async fn follow(flags: RunFlags, built_in: &'static [BuiltIn]) -> Result<u8>
     planner.caches.services.notify(sender.clone());
     planner.caches.nodes.notify(sender.clone());
     planner.caches.objects.notify(sender.clone());
-    planner.catalog.notify(&sender);
+    planner.follower.catalog.notify(&sender);
     let mut shown = None;
     loop {
         match planner.plan().await.and_then(|diff| diff.text()) {
@@ -83,10 +84,8 @@ struct Planner {
     flags: RunFlags,
     client: Client,
     caches: Arc<Caches>,
-    catalog: Arc<Catalog>,
-    sandbox: Arc<Sandbox>,
+    follower: Follower,
     replacement: Option<Compiled>,
-    loaded: BTreeMap<String, Arc<Module>>,
 }
 
 impl Planner {
@@ -96,16 +95,12 @@ impl Planner {
             Caches::watch(&client),
             Catalog::watch(&client, &flags.cluster.namespace, built_in)
         )?;
-        let sandbox = Sandbox::new(flags.module_cpu_limit)?;
-        Ok(Self {
-            flags,
-            client,
-            caches,
+        let follower = Follower::new(
             catalog,
-            sandbox,
-            replacement: None,
-            loaded: BTreeMap::new(),
-        })
+            Sandbox::new(flags.module_cpu_limit)?,
+            flags.environment(&client)?,
+        );
+        Ok(Self { flags, client, caches, follower, replacement: None })
     }
 
     async fn plan(&mut self) -> Result<Diff> {
@@ -117,7 +112,8 @@ impl Planner {
         let routing = Routing::new(
             self.flags.default_module().or(recorded.map(|(_, record)| record.module.clone())),
         );
-        let world = Arc::new(World { caches: self.caches.clone(), records, routing });
+        let policies = Policies(watch::Sender::new(Some(self.follower.policies().await)));
+        let world = Arc::new(World { caches: self.caches.clone(), records, routing, policies });
         let groups =
             world.keys().into_iter().filter_map(|key| world.routing.group_of(&world.subject(&key)));
         let mut names: BTreeSet<_> = groups.filter_map(|group| group.module).collect();
@@ -141,7 +137,10 @@ impl Planner {
     }
 
     async fn plan_module(&mut self, world: &Arc<World>, name: &str, diff: &mut Diff) -> Result<()> {
-        let module = self.load(name).await?;
+        let module = self
+            .follower
+            .module(name, self.replacement.clone().filter(|it| it.description.name == name))
+            .await?;
         world.routing.note_grant(name, &module.binding.grant);
         let failed = |error: crate::model::wit::Error| anyhow!("{}", error.message());
         let inventory = module.inventory(&world.caches, Instant::now()).await.map_err(failed)?;
@@ -162,52 +161,9 @@ impl Planner {
             diff.orphans
                 .extend(inventory.owned_ids.iter().filter(|id| !claimed.contains(id)).cloned());
         }
-        let paused = self.catalog.is_paused(name);
+        let paused = self.follower.catalog.is_paused(name);
         diff.results
             .extend(conclusions.into_iter().map(|conclusion| Entry::new(conclusion, name, paused)));
         Ok(())
-    }
-
-    /// The module that the controller would serve with now, unless `--module` replaces it.
-    async fn load(&mut self, name: &str) -> Result<Arc<Module>> {
-        let grant: Grant = self.catalog.grant(name)?.context("it has no grant")?;
-        let serving = self.catalog.state(name)?.serving;
-        let compiled = match self.replacement.clone().filter(|it| it.description.name == name) {
-            Some(compiled) => compiled,
-            None => {
-                let package: Package = match &serving {
-                    Some(version) => self.catalog.load(name, version).await?,
-                    None => {
-                        self.catalog
-                            .offer(name)
-                            .context("it is neither built in nor in a ConfigMap")?
-                            .package?
-                    }
-                };
-                let is_current = |it: &&Arc<Module>| {
-                    it.compiled.digest == package.digest && *it.binding.grant == grant
-                };
-                if let Some(module) = self.loaded.get(name).filter(is_current) {
-                    return Ok(module.clone());
-                }
-                Compiled::new(&self.sandbox, &package).await?.named(name)?
-            }
-        };
-        let missing = grant.shortfall(&compiled.asks);
-        if !missing.is_empty() {
-            eprintln!(
-                "warning: module {name} asks for more than its grant: {}",
-                missing.join(", ")
-            );
-        }
-        let approved =
-            serving.is_some_and(|version| version.approved && version.digest == compiled.digest);
-        let module = Module::new(
-            compiled,
-            Binding::new(grant, &self.flags.environment(&self.client)?.for_module(name)).await?,
-            approved,
-        );
-        self.loaded.insert(name.to_owned(), module.clone());
-        Ok(module)
     }
 }

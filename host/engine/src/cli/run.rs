@@ -1,5 +1,6 @@
 //! `wasm-ccm run`: wins the Lease, then runs the controllers until told to stop.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,15 @@ use tracing::{info, warn};
 
 use super::flags::{Controller, RunFlags};
 use super::offline::find_built_in;
-use crate::cluster::lease::Election;
+use crate::cloud::Environment;
+use crate::cluster::lease::{Election, Timing};
 use crate::cluster::{Caches, Events, Records, client};
 use crate::controllers::services::{self, ServiceController};
 use crate::controllers::swap::{self, Tools};
-use crate::controllers::{Context, drift, node_init, node_lifecycle, pod_cidrs};
-use crate::modules::{Binding, BuiltIn, Catalog, Registry};
+use crate::controllers::{Context, drift, node_init, node_lifecycle, pod_cidrs, policies, webhook};
+use crate::model::Key;
+use crate::modules::policy::Policies;
+use crate::modules::{Binding, BuiltIn, Catalog, Follower, Registry};
 use crate::reconcile::{Routing, World, Writer};
 use crate::sandbox::Sandbox;
 
@@ -48,7 +52,35 @@ pub async fn run(flags: RunFlags, built_in: &'static [BuiltIn]) -> Result<u8> {
     let catalog = Catalog::watch(&client, &flags.cluster.namespace, built_in).await?;
     check_default_module(&flags, &client, &catalog).await?;
 
-    let lead = lead(&flags, &controllers, client, catalog, stop.clone());
+    let sandbox = Sandbox::new(flags.module_cpu_limit)?;
+    let webhook = async {
+        let Some(options) = flags.webhook.options(&flags.cluster.namespace) else {
+            return pending().await;
+        };
+        let offline = Environment { client: None, ..flags.environment(&client)? };
+        let follower = Follower::new(catalog.clone(), sandbox.clone(), offline);
+        tokio::spawn(webhook::run(
+            options,
+            client.clone(),
+            follower,
+            Routing::new(flags.default_module()),
+        ))
+        .await?
+    };
+    let lead =
+        lead(&flags, &controllers, client.clone(), catalog.clone(), sandbox.clone(), stop.clone());
+    tokio::select! {
+        ended = under_lease(lease, config, &stop, lead) => ended,
+        failed = webhook => failed.map(|()| 0),
+    }
+}
+
+async fn under_lease(
+    lease: Option<(Key, Timing)>,
+    config: kube::Config,
+    stop: &CancellationToken,
+    lead: impl Future<Output = Result<()>>,
+) -> Result<u8> {
     let Some((lease, timing)) = lease else { return lead.await.map(|()| 0) };
     // A client of its own, so that a burst of writes cannot delay a renewal.
     let mut election = Election::new(Client::try_from(config)?, &lease, timing);
@@ -74,7 +106,7 @@ async fn check_default_module(flags: &RunFlags, client: &Client, catalog: &Catal
         return Ok(());
     };
     if !catalog.names().contains(&name) {
-        find_built_in(&name, catalog.built_in)
+        find_built_in(&name, catalog.built_in.iter().filter(|it| !it.is_policy))
             .map_err(|cause| anyhow!("--cloud-provider: no ConfigMap offers it, and {cause}"))?;
     }
     // A grant that is broken or absent can be mended while the controller runs.
@@ -91,6 +123,7 @@ async fn lead(
     controllers: &[Controller],
     client: Client,
     catalog: Arc<Catalog>,
+    sandbox: Arc<Sandbox>,
     stop: CancellationToken,
 ) -> Result<()> {
     let caches = Caches::watch(&client).await?;
@@ -99,7 +132,12 @@ async fn lead(
     let events = Events::new(client.clone());
     let (registry, notices) = Registry::new();
     let context = Context {
-        world: Arc::new(World { caches, records, routing: Routing::new(flags.default_module()) }),
+        world: Arc::new(World {
+            caches,
+            records,
+            routing: Routing::new(flags.default_module()),
+            policies: Policies::default(),
+        }),
         writer: Arc::new(Writer {
             client: client.clone(),
             events: events.of("service-controller"),
@@ -108,7 +146,7 @@ async fn lead(
         }),
         registry,
     };
-    let sandbox = Sandbox::new(flags.module_cpu_limit)?;
+    let follower = Follower::new(catalog.clone(), sandbox.clone(), Environment::default());
     let tools = Tools {
         context: context.clone(),
         catalog,
@@ -118,6 +156,7 @@ async fn lead(
 
     let mut endless = JoinSet::new();
     endless.spawn(swap::run(tools, notices));
+    endless.spawn(policies::run(context.clone(), follower));
     if let Some(name) = &context.world.routing.default_module {
         match context.registry.get(name).await.module {
             Ok(module) => info!("{} serves", module.title()),
@@ -126,6 +165,7 @@ async fn lead(
         start_node_controllers(&mut endless, flags, controllers, &context)?;
     }
 
+    context.world.policies.current().await;
     let mut services = JoinSet::new();
     let serves_services = controllers.contains(&Controller::Service);
     if serves_services || controllers.contains(&Controller::Route) {

@@ -20,8 +20,7 @@ const UNUSED_VALUES: &str = "address authentication-kubeconfig authentication-to
     requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix \
     requestheader-group-headers requestheader-uid-headers requestheader-username-headers \
     route-reconciliation-period secure-port stderrthreshold tls-cert-file tls-cipher-suites \
-    tls-min-version tls-private-key-file tls-sni-cert-key vmodule webhook-bind-address webhook-cert-dir \
-    webhook-secure-port webhook-tls-cert-file webhook-tls-private-key-file webhooks";
+    tls-min-version tls-private-key-file tls-sni-cert-key vmodule webhook-cert-dir webhooks";
 
 #[derive(Default)]
 pub struct VendorFlags {

@@ -40,6 +40,11 @@ impl Locks {
                 .is_ok()
     }
 
+    pub fn is_anothers(&self, held: &Held, id: &str) -> bool {
+        let own = held.exclusive.contains_key(id) || held.shared.contains_key(id);
+        self.0.lock().get(id).is_some_and(|lock| lock.strong_count() > usize::from(own))
+    }
+
     fn lock(&self, id: &str) -> Arc<RwLock<()>> {
         let mut locks = self.0.lock();
         locks.retain(|_, lock| lock.strong_count() > 0);
@@ -68,5 +73,6 @@ mod tests {
         drop(first);
         assert!(granted(&mut second, true) && granted(&mut second, true));
         assert!(!granted(&mut Held::default(), false));
+        assert!(locks.is_anothers(&Held::default(), "id") && !locks.is_anothers(&second, "id"));
     }
 }

@@ -63,6 +63,10 @@ impl Objects {
         Self { client: Some(client), ..Self::default() }
     }
 
+    pub fn is_offline(&self) -> bool {
+        self.client.is_none()
+    }
+
     pub fn insert_offline(&self, object: DynamicObject) {
         let types = object.types.clone().unwrap_or_default();
         let object = Object::from(object);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1 as api;
 use kube::runtime::watcher;
 use kube::{Api, Client};
@@ -14,7 +14,7 @@ use super::client::cluster_uid;
 use super::objects::{Object, Objects};
 use crate::model::grant::KindRule;
 use crate::model::wit::NodeScope;
-use crate::model::{Key, Node, Service, fingerprint};
+use crate::model::{Key, Node, Pairs, Service, fingerprint};
 
 /// The caches that modules read.
 pub struct Caches {
@@ -38,6 +38,13 @@ impl Caches {
             objects: Objects::default(),
             snapshot: Mutex::default(),
         }
+    }
+
+    /// For translating single Services of a live cluster.
+    pub fn without_nodes(client: &Client) -> Arc<Self> {
+        let caches = Self { objects: Objects::new(client.clone()), ..Self::offline() };
+        caches.nodes.insert(Key::default(), Node::placeholder());
+        Arc::new(caches)
     }
 
     /// Returns once Services and Nodes are listed in full: a pass on part of the Nodes would
@@ -198,6 +205,29 @@ impl View {
     ) -> Result<Vec<String>> {
         let cache = self.caches.objects.cache(rule, &Key::new(&namespace, "")).await?;
         Ok(self.ask(cache, Query::Matching { namespace, labels }))
+    }
+
+    /// Offline, a namespace without a manifest has only the label that Kubernetes gives each.
+    pub async fn namespace_labels(&self, name: &str) -> Result<Pairs> {
+        let rule = KindRule {
+            api_version: "v1".to_owned(),
+            kind: "Namespace".to_owned(),
+            resource: "namespaces".to_owned(),
+            verbs: Vec::new(),
+            namespaces: Vec::new(),
+            names: Vec::new(),
+        };
+        let key = Key::new("", name);
+        let cache = self.caches.objects.cache(&rule, &key).await?;
+        self.ask(cache.clone(), Query::One(key.clone()));
+        let labels = cache.get(&key).map(|namespace| namespace.labels.clone());
+        ensure!(
+            labels.is_some() || self.caches.objects.is_offline(),
+            "the namespace {name} is not known yet"
+        );
+        let mut labels = labels.unwrap_or_default();
+        labels.insert("kubernetes.io/metadata.name".to_owned(), name.to_owned());
+        Ok(labels)
     }
 
     pub fn take_reads(&self) -> Reads {

@@ -7,10 +7,12 @@ pub mod node_init;
 pub mod node_lifecycle;
 pub mod pod_cidrs;
 pub mod pod_ranges;
+pub mod policies;
 mod queue;
 pub mod services;
 pub mod shadow;
 pub mod swap;
+pub mod webhook;
 
 use std::sync::Arc;
 

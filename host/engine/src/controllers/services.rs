@@ -99,6 +99,7 @@ impl ServiceController {
         world.caches.objects.notify(input_sender);
         let mut modules = self.context.registry.watch();
         modules.mark_changed();
+        let mut policies = world.policies.0.subscribe();
         self.place_all();
 
         let (mut inputs_due, mut idle_due) = (None, None);
@@ -132,6 +133,7 @@ impl ServiceController {
                 }
                 // A group with a timer has its next look planned, and keeps its back-off.
                 () = recheck.notified() => self.enqueue_all(Priority::Recheck, |_, group| group.timer.is_none()),
+                Ok(()) = policies.changed() => self.enqueue_all(Priority::Recheck, |_, _| true),
                 Ok(()) = modules.changed() => {
                     let now = modules.borrow_and_update().clone();
                     self.follow_modules(now);

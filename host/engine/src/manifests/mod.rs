@@ -14,8 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::cluster::Caches;
-use crate::model::wit::{Address, AddressKind};
-use crate::model::{Key, Node, Service};
+use crate::model::{Config, Key, Node, Service};
 
 /// What is wrong with an object, and the path of the field within it.
 struct Flaw {
@@ -27,15 +26,34 @@ struct Flaw {
 /// wins, as under `kubectl apply`.
 pub fn read(sources: &[PathBuf]) -> Result<Arc<Caches>> {
     let caches = Caches::offline();
-    for file in files::read_all(sources) {
-        let file = file?;
-        documents::for_each_object(&file.text, |object| take(&caches, object))
-            .map_err(|cause| anyhow!("{}: {cause}", file.name))?;
-    }
+    for_each_object(sources, |object| take(&caches, object))?;
     if caches.nodes.generation() == 0 {
-        caches.nodes.insert(Key::default(), placeholder_node());
+        caches.nodes.insert(Key::default(), Node::placeholder());
     }
     Ok(Arc::new(caches))
+}
+
+pub fn read_config_maps(source: PathBuf) -> Result<Vec<Config>> {
+    let mut all = Vec::new();
+    for_each_object(&[source], |object| {
+        if object["apiVersion"] == "v1" && object["kind"] == "ConfigMap" {
+            all.push(typed::<api::ConfigMap>(object)?.into());
+        }
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+fn for_each_object(
+    sources: &[PathBuf],
+    mut take: impl FnMut(Value) -> Result<(), Flaw>,
+) -> Result<()> {
+    for file in files::read_all(sources) {
+        let file = file?;
+        documents::for_each_object(&file.text, &mut take)
+            .map_err(|cause| anyhow!("{}: {cause}", file.name))?;
+    }
+    Ok(())
 }
 
 fn take(caches: &Caches, object: Value) -> Result<(), Flaw> {
@@ -87,18 +105,4 @@ fn typed<T: DeserializeOwned>(object: Value) -> Result<T, Flaw> {
         }
         Flaw { path, message }
     })
-}
-
-fn placeholder_node() -> Node {
-    Node {
-        name: "<node>".to_owned(),
-        uid: "<node uid>".to_owned(),
-        provider_id: Some("<node providerID>".to_owned()),
-        addresses: vec![Address {
-            kind: AddressKind::InternalIp,
-            address: "<node address>".to_owned(),
-        }],
-        ready: true,
-        ..Node::default()
-    }
 }

@@ -34,6 +34,11 @@ pub struct Annotation {
     pub meaning: String,
     #[serde(default)]
     pub written: bool,
+    /// What its value names in the cloud.
+    pub names: Option<String>,
+    /// The vendor's own controller writes it back.
+    #[serde(default)]
+    pub inherited: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,6 +55,8 @@ pub enum Ability {
     Instances,
     Cluster,
     PodCidrs,
+    Mutate,
+    Validate,
 }
 
 impl Description {

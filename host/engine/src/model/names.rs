@@ -9,6 +9,9 @@ pub const CLASS_FINALIZER: &str = "wasm-ccm.dev/load-balancer-cleanup";
 pub const MODULE_LABEL: &str = "wasm-ccm.dev/module";
 pub const MODULE_STATE_LABEL: &str = "wasm-ccm.dev/module-state";
 pub const MODULE_COPY_LABEL: &str = "wasm-ccm.dev/module-copy";
+pub const POLICY_LABEL: &str = "wasm-ccm.dev/policy";
+/// Sets a policy's name apart from a provider's, wherever both are listed or stored.
+pub const POLICY_ID_PREFIX: &str = "policy.";
 pub const RECORD_LABEL: &str = "wasm-ccm.dev/record";
 pub const GRANTS_CONFIG_MAP: &str = "wasm-ccm-grants";
 
@@ -20,6 +23,7 @@ pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-co
 pub const READY_CONDITION: &str = "wasm-ccm.dev/Ready";
 pub const MODULE_CONDITION: &str = "wasm-ccm.dev/Module";
 pub const WARNINGS_CONDITION: &str = "wasm-ccm.dev/Warnings";
+pub const AUDIT_CONDITION: &str = "wasm-ccm.dev/Audit";
 pub const PAUSED_CONDITION: &str = "wasm-ccm.dev/Paused";
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";

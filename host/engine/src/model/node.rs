@@ -29,6 +29,21 @@ pub struct Node {
 }
 
 impl Node {
+    /// Stands for the Nodes where there is no cluster to ask.
+    pub fn placeholder() -> Self {
+        Self {
+            name: "<node>".to_owned(),
+            uid: "<node uid>".to_owned(),
+            provider_id: Some("<node providerID>".to_owned()),
+            addresses: vec![Address {
+                kind: AddressKind::InternalIp,
+                address: "<node address>".to_owned(),
+            }],
+            ready: true,
+            ..Self::default()
+        }
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }

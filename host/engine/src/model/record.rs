@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Input;
+use super::wit::Mutation;
+use super::{Input, Pairs};
 
 pub const RECORD_FORMAT: u32 = 1;
 
@@ -18,6 +19,9 @@ pub struct Record {
     pub mapping: Option<Mapping>,
     /// None after a take-over, until a pass has been let through.
     pub accepted: Option<Input>,
+    /// What a vendor's controller may have written back before the take-over.
+    #[serde(default, skip_serializing_if = "Pairs::is_empty")]
+    pub inherited: Pairs,
     /// A pass began to create, delete or disrupt, and none has finished since.
     pub unfinished: bool,
     pub memo: Option<String>,
@@ -31,4 +35,6 @@ pub struct Record {
 pub struct Mapping {
     pub module: String,
     pub settings: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mutations: Vec<Mutation>,
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::wit::{Ingress, NodePort, Port, Protocol};
+use super::wit::{Ingress, Mutation, NodePort, Port, Protocol};
 use super::{Condition, Key, Pairs, names};
 
 /// Kubernetes' default for `sessionAffinityConfig.clientIP.timeoutSeconds`.
@@ -21,6 +21,8 @@ pub struct Service {
     pub is_load_balancer: bool,
     pub deleting: bool,
     pub input: Input,
+    /// The annotations that no user wrote. Only `effective` knows them.
+    pub yielding: Vec<String>,
     pub paused: bool,
     pub approval: Option<String>,
     /// Sorted, since the API server does not keep the order of a patch.
@@ -53,6 +55,23 @@ pub struct Input {
 impl Service {
     pub fn wants_load_balancer(&self) -> bool {
         self.is_load_balancer && !self.deleting
+    }
+
+    /// The Service as a module is to translate it.
+    pub fn effective(&self, mutations: &[Mutation], inherited: &Pairs) -> Self {
+        let mut service = self.clone();
+        let annotations = &mut service.input.annotations;
+        let unedited = inherited.iter().filter(|&(key, value)| annotations.get(key) == Some(value));
+        service.yielding = unedited.map(|(key, _)| key.clone()).collect();
+        for mutation in mutations {
+            let changed = mutation.apply(annotations);
+            if mutation.forced {
+                service.yielding.retain(|key| *key != mutation.key);
+            } else if changed {
+                service.yielding.push(mutation.key.clone());
+            }
+        }
+        service
     }
 
     /// The finalizer that guards this Service's load balancer.
@@ -101,6 +120,7 @@ impl From<api::Service> for Service {
         annotations.remove(names::LAST_APPLIED_ANNOTATION);
         Self {
             key,
+            yielding: Vec::new(),
             uid: metadata.uid.unwrap_or_default(),
             created: metadata.creation_timestamp.map(|time| time.0.as_second()),
             is_load_balancer: spec.type_.as_deref() == Some("LoadBalancer"),

@@ -42,6 +42,21 @@ impl Diagnostic {
     }
 }
 
+impl Mutation {
+    /// Tells whether it changed anything.
+    pub fn apply(&self, annotations: &mut super::Pairs) -> bool {
+        let held = annotations.get(&self.key).filter(|value| !value.is_empty());
+        if held == self.value.as_ref() || (held.is_some() && !self.forced) {
+            return false;
+        }
+        match &self.value {
+            Some(value) => annotations.insert(self.key.clone(), value.clone()),
+            None => annotations.remove(&self.key),
+        };
+        true
+    }
+}
+
 impl Verb {
     pub fn as_str(self) -> &'static str {
         match self {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher;
 use kube::{Api, Client};
@@ -19,6 +19,7 @@ pub struct Catalog {
     pub built_in: &'static [BuiltIn],
     namespace: String,
     modules: Arc<Cache<Config>>,
+    policies: Arc<Cache<Config>>,
     grants: Arc<Cache<Config>>,
     pub(super) states: Arc<Cache<Config>>,
 }
@@ -40,10 +41,12 @@ impl Catalog {
         built_in: &'static [BuiltIn],
     ) -> Result<Arc<Self>> {
         let api = Api::namespaced(client.clone(), namespace);
-        let (modules, grants, states) = (Cache::new(), Cache::new(), Cache::new());
+        let (modules, policies, grants, states) =
+            (Cache::new(), Cache::new(), Cache::new(), Cache::new());
         let all = watcher::Config::default;
         tokio::try_join!(
             modules.watch(api.clone(), all().labels(names::MODULE_LABEL)),
+            policies.watch(api.clone(), all().labels(names::POLICY_LABEL)),
             grants.watch(
                 api.clone(),
                 all().fields(&format!("metadata.name={}", names::GRANTS_CONFIG_MAP))
@@ -55,13 +58,14 @@ impl Catalog {
             built_in,
             namespace: namespace.to_owned(),
             modules,
+            policies,
             grants,
             states,
         }))
     }
 
     pub fn notify(&self, subscriber: &mpsc::UnboundedSender<Key>) {
-        [&self.modules, &self.grants, &self.states]
+        [&self.modules, &self.policies, &self.grants, &self.states]
             .iter()
             .for_each(|cache| cache.notify(subscriber.clone()));
     }
@@ -72,25 +76,42 @@ impl Catalog {
         receiver
     }
 
-    /// The names that have a ConfigMap or a stored state.
+    /// The providers that have a ConfigMap or a stored state.
     pub fn names(&self) -> BTreeSet<String> {
-        let labelled = |cache: &Cache<Config>, label| {
-            cache.values().into_iter().filter_map(move |config| config.labels.get(label).cloned())
-        };
-        labelled(&self.modules, names::MODULE_LABEL)
-            .chain(labelled(&self.states, names::MODULE_STATE_LABEL))
+        let all = labels(&self.modules, names::MODULE_LABEL)
+            .chain(labels(&self.states, names::MODULE_STATE_LABEL));
+        all.filter(|name| !name.starts_with(names::POLICY_ID_PREFIX)).collect()
+    }
+
+    pub fn policy_ids(&self) -> BTreeSet<String> {
+        labels(&self.policies, names::POLICY_LABEL)
+            .map(|name| format!("{}{name}", names::POLICY_ID_PREFIX))
             .collect()
     }
 
-    pub fn built_in(&self, name: &str) -> Option<&BuiltIn> {
-        self.built_in.iter().find(|module| module.name == name)
+    pub fn stored_policy_ids(&self) -> BTreeSet<String> {
+        labels(&self.states, names::MODULE_STATE_LABEL)
+            .filter(|id| id.starts_with(names::POLICY_ID_PREFIX))
+            .collect()
     }
 
-    pub fn config_maps(&self, name: &str) -> Vec<Arc<Config>> {
-        let mut all = self.modules.values();
-        all.retain(|config| {
-            config.labels.get(names::MODULE_LABEL).is_some_and(|label| label == name)
-        });
+    /// A policy may be named without its prefix, unless a provider has that name.
+    pub fn id_of(&self, name: &str) -> String {
+        let id = format!("{}{name}", names::POLICY_ID_PREFIX);
+        let is_provider = self.built_in(name).is_some() || self.names().contains(name);
+        if !is_provider && self.policy_ids().contains(&id) { id } else { name.to_owned() }
+    }
+
+    pub fn built_in(&self, name: &str) -> Option<&BuiltIn> {
+        self.built_in.iter().find(|module| module.name == name && !module.is_policy)
+    }
+
+    pub fn config_maps(&self, id: &str) -> Vec<Arc<Config>> {
+        let (mut all, label, name) = match id.strip_prefix(names::POLICY_ID_PREFIX) {
+            Some(name) => (self.policies.values(), names::POLICY_LABEL, name),
+            None => (self.modules.values(), names::MODULE_LABEL, id),
+        };
+        all.retain(|config| config.labels.get(label).is_some_and(|value| value == name));
         all
     }
 
@@ -98,17 +119,21 @@ impl Catalog {
         let config_maps = self.config_maps(name);
         let package = match config_maps.as_slice() {
             [] => Ok(Package::built_in(self.built_in(name)?)),
-            [config] => Package::from_config_map(config),
-            several => {
-                let names: Vec<_> = several.iter().map(|config| config.key.name.as_str()).collect();
-                Err(anyhow!("the ConfigMaps {} all offer it: keep one", names.join(", ")))
-            }
+            offered => only(offered).and_then(|config| Package::from_config_map(config)),
         };
-        let digest = package.as_ref().map(|package| package.digest.clone()).unwrap_or_else(|_| {
-            let values = config_maps.iter().flat_map(|config| config.binary_data.values());
-            digest(values.flat_map(|bytes| bytes.iter().copied()).collect::<Vec<_>>())
-        });
+        let digest = package
+            .as_ref()
+            .map_or_else(|_| digest_of_content(&config_maps), |it| it.digest.clone());
         Some(Offer { package, digest, config_maps })
+    }
+
+    /// Of what a ConfigMap offers. A policy's covers its settings too.
+    pub fn offered_digest(&self, id: &str) -> Option<String> {
+        let config_maps = Some(self.config_maps(id)).filter(|it| !it.is_empty())?;
+        match id.starts_with(names::POLICY_ID_PREFIX) {
+            true => Some(digest_of_content(&config_maps)),
+            false => self.offer(id).map(|offer| offer.digest),
+        }
     }
 
     pub fn grants_config_map(&self) -> Option<Arc<Config>> {
@@ -148,4 +173,21 @@ impl Catalog {
     pub fn is_paused(&self, name: &str) -> bool {
         self.annotated(name).any(|config| config.paused)
     }
+}
+
+fn labels(cache: &Cache<Config>, label: &'static str) -> impl Iterator<Item = String> + use<> {
+    cache.values().into_iter().filter_map(move |config| config.labels.get(label).cloned())
+}
+
+pub(super) fn only(config_maps: &[Arc<Config>]) -> Result<&Arc<Config>> {
+    let names: Vec<_> = config_maps.iter().map(|config| config.key.name.as_str()).collect();
+    ensure!(names.len() == 1, "the ConfigMaps {} all offer it: keep one", names.join(", "));
+    Ok(&config_maps[0])
+}
+
+pub(super) fn digest_of_content(config_maps: &[Arc<Config>]) -> String {
+    let content = |config: &Arc<Config>| {
+        (config.data.clone(), config.binary_data.values().map(digest).collect::<Vec<_>>())
+    };
+    digest(serde_json::json!(config_maps.iter().map(content).collect::<Vec<_>>()).to_string())
 }

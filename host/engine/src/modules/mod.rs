@@ -2,14 +2,17 @@
 
 mod binding;
 mod catalog;
+mod follower;
 mod module;
 pub mod package;
+pub mod policy;
 mod registry;
 pub mod store;
 mod surveyor;
 
 pub use binding::Binding;
 pub use catalog::{Catalog, Offer};
+pub use follower::Follower;
 pub use module::{Compiled, Module, Session};
 pub use package::Package;
 pub use registry::{Entry, Notice, Registry};
@@ -19,6 +22,7 @@ pub use registry::{Entry, Notice, Registry};
 pub struct BuiltIn {
     pub name: &'static str,
     pub wasm: &'static [u8],
+    pub is_policy: bool,
     /// YAML. It also binds whatever replaces this module.
     pub grant: &'static str,
     /// The vendor's own boolean flags, which the grant may name as sources.

@@ -31,7 +31,7 @@ pub struct Compiled {
 
 impl Compiled {
     pub async fn new(sandbox: &Arc<Sandbox>, package: &Package) -> Result<Self> {
-        let guest = sandbox.compile(package.wasm.clone()).await?;
+        let guest = sandbox.compile(package.wasm.clone(), &package.digest).await?;
         let text = guest.describe().await.map_err(|error| anyhow!("{}", error.message()))?;
         let description: Description =
             serde_json::from_str(&text).context("its description is invalid")?;
@@ -49,7 +49,8 @@ impl Compiled {
         })
     }
 
-    pub fn named(self, name: &str) -> Result<Self> {
+    pub fn provider(self, name: &str) -> Result<Self> {
+        ensure!(!self.guest.is_policy(), "it is a policy, not a provider");
         let described = &self.description.name;
         ensure!(described == name, "it describes itself as {described:?}, not {name:?}");
         Ok(self)
@@ -84,6 +85,7 @@ impl Module {
         let mapping = Mapping {
             module: compiled.digest.clone(),
             settings: digest(serde_json::json!(binding.settings).to_string()),
+            mutations: Vec::new(),
         };
         Arc::new(Self {
             compiled,

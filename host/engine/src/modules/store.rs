@@ -121,7 +121,13 @@ impl Catalog {
         let binary_data =
             source.binary_data.iter().map(|(key, bytes)| (key.clone(), ByteString(bytes.to_vec())));
         copy.binary_data = Some(binary_data.collect());
+        copy.data = Some(source.data.clone());
         config_maps::put(&self.api, &copy).await.map(drop)
+    }
+
+    pub async fn read_copy(&self, name: &str, digest: &str) -> Result<Config> {
+        let copy = self.api.get(&copy_name(name, digest)).await.map_err(explain);
+        Ok(copy.context("could not read its stored copy")?.into())
     }
 
     /// The built-in module is this binary's, whatever digest an earlier one had.
@@ -134,10 +140,7 @@ impl Catalog {
         let offered = self.offer(name).filter(|offer| offer.digest == version.digest);
         let package = match offered {
             Some(offer) => offer.package?,
-            None => {
-                let copy = self.api.get(&copy_name(name, &version.digest)).await.map_err(explain);
-                Package::from_config_map(&copy.context("could not read its stored copy")?.into())?
-            }
+            None => Package::from_config_map(&self.read_copy(name, &version.digest).await?)?,
         };
         ensure!(package.digest == version.digest, "its stored copy has been changed");
         Ok(Package { origin: version.origin.clone(), ..package })

@@ -9,11 +9,13 @@ use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
 use super::member::Member;
+use super::screening::Screening;
 use super::{World, Writer, hold};
 use crate::cluster::service_writes;
-use crate::model::wit::{Change, Goal, Impact, Proposal, Verb};
+use crate::model::wit::{Change, Diagnostic, Goal, Impact, Proposal, Severity, Verb};
 use crate::model::{Record, Service};
-use crate::modules::Module;
+use crate::modules::policy::PolicySet;
+use crate::modules::{Module, Session};
 use crate::sandbox;
 
 pub const MOST_MEMO_BYTES: usize = 16 << 10;
@@ -25,6 +27,8 @@ pub enum Decision {
     /// Until this digest is approved.
     Held(String),
     Paused,
+    /// By a policy, now that the cloud has shown what would be exposed.
+    Denied,
     /// The record or the finalizer could not be stored.
     Unprepared(String),
 }
@@ -33,13 +37,16 @@ pub enum Decision {
 pub struct Decided {
     pub proposal: Proposal,
     pub decision: Decision,
+    /// What policies say of the proposal's own summary.
+    pub objections: Vec<Diagnostic>,
 }
 
 pub struct Gate {
     pub world: Arc<World>,
     /// Without it the gate declines everything.
     pub writer: Option<Arc<Writer>>,
-    pub module: Arc<Module>,
+    pub session: Session,
+    pub policies: PolicySet,
     pub module_paused: bool,
     /// Each member, with the plan of its unedited input where the blame is in doubt.
     pub members: Vec<(Member, Option<Vec<Change>>)>,
@@ -51,16 +58,15 @@ impl sandbox::Gate for Gate {
     fn decide(&self, proposals: Vec<Proposal>) -> BoxFuture<'_, Result<Vec<bool>, String>> {
         async move {
             self.check(&proposals)?;
-            let decisions =
-                join_all(proposals.iter().map(|proposal| self.decide_one(proposal))).await;
-            let answers = decisions
+            let all = join_all(proposals.into_iter().map(|proposal| self.judge(proposal))).await;
+            let answers = all
                 .iter()
-                .map(|it| self.writer.is_some() && *it == Decision::Accepted)
+                .map(|it| self.writer.is_some() && it.decision == Decision::Accepted)
                 .collect();
             let mut decided = self.decided.lock();
-            for (proposal, decision) in proposals.into_iter().zip(decisions) {
-                let index = proposal.member as usize;
-                decided[index] = Some(Decided { proposal, decision });
+            for one in all {
+                let index = one.proposal.member as usize;
+                decided[index] = Some(one);
             }
             Ok(answers)
         }
@@ -68,9 +74,9 @@ impl sandbox::Gate for Gate {
     }
 
     fn wake_cluster(&self) {
-        self.writer
-            .iter()
-            .for_each(|writer| drop(writer.cluster_wakes.send(self.module.name().to_owned())));
+        self.writer.iter().for_each(|writer| {
+            drop(writer.cluster_wakes.send(self.session.module.name().to_owned()))
+        });
     }
 
     fn write_began(&self) {
@@ -97,12 +103,34 @@ impl Gate {
             if proposal.memo.as_ref().is_some_and(|memo| memo.len() > MOST_MEMO_BYTES) {
                 return Err(format!("its memo is larger than {} KiB", MOST_MEMO_BYTES >> 10));
             }
-            let granted = &self.module.binding.grant.finalizers;
+            let granted = &self.session.module.binding.grant.finalizers;
             if let Some(name) = proposal.finalizers.iter().find(|name| !granted.contains(name)) {
                 return Err(format!("the grant does not allow the finalizer {name:?}"));
             }
         }
         Ok(())
+    }
+
+    async fn judge(&self, proposal: Proposal) -> Decided {
+        let member = &self.members[proposal.member as usize].0;
+        let objections = match (&proposal.summary, &member.goal, &member.refusal) {
+            (Some(summary), Goal::Serve(spec), None) if !member.subject.is_cluster() => {
+                let screening = Screening::new(
+                    &self.session,
+                    &self.policies,
+                    &member.subject.key.namespace,
+                    &member.inherited,
+                )
+                .await;
+                screening.validate(&member.input, &member.mutations, spec, summary).await
+            }
+            _ => Vec::new(),
+        };
+        let decision = match objections.iter().any(|it| it.severity == Severity::Error) {
+            true => Decision::Denied,
+            false => self.decide_one(&proposal).await,
+        };
+        Decided { proposal, decision, objections }
     }
 
     async fn decide_one(&self, proposal: &Proposal) -> Decision {
@@ -116,7 +144,7 @@ impl Gate {
         }
         if let Some(digest) = hold::awaited_approval(
             member,
-            &self.module,
+            &self.session.module,
             &proposal.changes,
             unedited_plan.as_deref(),
         ) {
@@ -139,7 +167,7 @@ impl Gate {
         proposal: &Proposal,
     ) -> Result<()> {
         let (key, records) = (&member.subject.key, &self.world.records);
-        let mut record = member.record(records.get(key), self.module.name());
+        let mut record = member.record(records.get(key), self.session.module.name());
         record.memo = proposal.memo.clone().or(record.memo);
         let service = member.subject.own_service();
         if member.goal == Goal::Delete {
@@ -153,7 +181,7 @@ impl Gate {
         }
 
         let service = service.context("the Service is gone")?;
-        accept(&mut record, member, &self.module);
+        accept(&mut record, member, &self.session.module);
         // A plain update that lands late leaks nothing, and is not worth two more writes.
         record.unfinished |= proposal
             .changes
@@ -180,9 +208,9 @@ pub fn is_membership(change: &Change) -> bool {
 /// Notes that the member's spec was let through.
 pub fn accept(record: &mut Record, member: &Member, module: &Module) {
     if let Goal::Serve(_) = member.goal {
-        record.mapping = Some(module.mapping.clone());
+        record.mapping = Some(member.mapping(module));
         if member.refusal.is_none() {
-            record.accepted = Some(member.input.input.clone());
+            record.accepted = member.subject.own_service().map(|service| service.input.clone());
         }
     }
 }

@@ -19,8 +19,10 @@ fn is_suspect(member: &Member, module: &Module) -> bool {
     else {
         return true;
     };
-    let swap_was_approved = module.approved && mapping.module != module.mapping.module;
-    !(record.unfinished || *mapping == module.mapping || swap_was_approved)
+    let swap_was_approved = module.approved
+        && mapping.module != module.mapping.module
+        && mapping.mutations == member.mutations;
+    !(record.unfinished || *mapping == member.mapping(module) || swap_was_approved)
 }
 
 /// The subject as it was before the user's edit, where its plan is needed to lay the blame.

@@ -104,6 +104,7 @@ impl LivePass {
             }
             None => None,
         };
+        let policies = self.world.policies.current().await;
         let session = match module.session(&self.world.caches).await {
             Ok(session) => session,
             Err(error) => return all(subjects, error),
@@ -111,7 +112,7 @@ impl LivePass {
 
         let (mut members, mut conclusions) = (Vec::new(), Vec::new());
         for subject in subjects {
-            match Member::prepare(&session, &self.world.routing, subject.clone()).await {
+            match Member::prepare(&session, &self.world.routing, &policies, subject.clone()).await {
                 None => conclusions.push(Conclusion::without_pass(subject, Outcome::NotMine)),
                 Some(member) if member.group != self.group.key => {
                     passed.moved.push((subject.key, member.group))
@@ -121,7 +122,8 @@ impl LivePass {
         }
         let may_create = members.iter().any(|member| member.goal != Goal::Delete);
         let (world, writer) = (self.world.clone(), Some(self.writer.clone()));
-        let pass = Pass { world, session, inventory, module_paused: entry.paused, writer };
+        let pass =
+            Pass { world, session, policies, inventory, module_paused: entry.paused, writer };
         let (mut reconciled, unsettled) = pass.run(members).await;
         passed.unsettled = unsettled && may_create;
 
@@ -138,7 +140,7 @@ impl LivePass {
     /// A load balancer whose change is held, or blocked by its input, still follows the Nodes.
     async fn keep_membership(&self, pass: &Pass, conclusions: &[Conclusion]) -> Next {
         let is_stuck = |it: &&Conclusion| {
-            matches!(it.decision(), Some(Decision::Held(_)))
+            matches!(it.decision(), Some(Decision::Held(_) | Decision::Denied))
                 || matches!(it.failure(), Some(Error::Input(_)))
         };
         let members = conclusions
@@ -221,7 +223,10 @@ fn is_cleaned_up(conclusion: &Conclusion) -> bool {
 
 fn next(conclusion: &Conclusion) -> Next {
     let after = |delay: &Delay| Duration::from_millis(delay.millis.into());
-    let declined = matches!(conclusion.decision(), Some(Decision::Held(_) | Decision::Paused));
+    let declined = matches!(
+        conclusion.decision(),
+        Some(Decision::Held(_) | Decision::Denied | Decision::Paused)
+    );
     let refusal =
         conclusion.member.refusal.as_ref().filter(|error| !matches!(error, Error::Input(_)));
     match (refusal.or(conclusion.failure()), &conclusion.report.outcome) {

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::screening::{AUDIT, Screened, Screening};
 use super::{Routing, Subject};
-use crate::model::wit::{Diagnostic, Error, Goal, Severity, Summary, Translation};
-use crate::model::{Ability, Record, Service, names};
-use crate::modules::Session;
+use crate::model::wit::{Diagnostic, Error, Goal, Mutation, Severity, Summary, Translation};
+use crate::model::{Ability, Mapping, Pairs, Record, Service, names};
+use crate::modules::policy::PolicySet;
+use crate::modules::{Module, Session};
 
 const MOST_GROUP_BYTES: usize = 512;
 
@@ -15,6 +17,9 @@ pub struct Member {
     pub group: String,
     /// The input that the goal comes from.
     pub input: Arc<Service>,
+    /// What policies made of the annotations. `input` has them applied.
+    pub mutations: Vec<Mutation>,
+    pub inherited: Pairs,
     pub goal: Goal,
     pub summary: Option<Summary>,
     pub diagnostics: Vec<Diagnostic>,
@@ -53,8 +58,17 @@ pub async fn translate(
     Ok(Some(translation))
 }
 
+fn is_audit(diagnostic: &Diagnostic) -> bool {
+    diagnostic.reason.as_deref() == Some(AUDIT)
+}
+
 pub fn may_set(described: &[String], condition: &String) -> bool {
     described.contains(condition) && !condition.starts_with(names::PREFIX)
+}
+
+pub fn refusal(diagnostics: &[Diagnostic]) -> Error {
+    let errors = diagnostics.iter().filter(|it| it.severity == Severity::Error);
+    Error::Input(errors.map(Diagnostic::line).collect::<Vec<_>>().join("; "))
 }
 
 impl Member {
@@ -66,6 +80,8 @@ impl Member {
                 .as_ref()
                 .map_or_else(|| subject.key.to_string(), |record| record.group.clone()),
             input: subject.as_accepted(),
+            mutations: Vec::new(),
+            inherited: Pairs::new(),
             goal: Goal::Delete,
             summary: None,
             diagnostics: Vec::new(),
@@ -76,8 +92,14 @@ impl Member {
     }
 
     /// None if the module does not serve the subject.
-    pub async fn prepare(session: &Session, routing: &Routing, subject: Subject) -> Option<Self> {
-        let member = Self::leaving(subject);
+    pub async fn prepare(
+        session: &Session,
+        routing: &Routing,
+        policies: &PolicySet,
+        subject: Subject,
+    ) -> Option<Self> {
+        let inherited = subject.inherited(session.module.description());
+        let member = Self { inherited: inherited.clone(), ..Self::leaving(subject) };
         if member.subject.is_cluster() {
             let serves = session.module.description().can(Ability::Cluster);
             return serves.then(|| Self { goal: Goal::Serve("null".to_owned()), ..member });
@@ -88,10 +110,12 @@ impl Member {
         {
             return Some(Self { is_rerouted: true, ..member });
         }
-        let translation = match translate(session, service.clone()).await {
-            Ok(translation) => translation?,
-            Err(error) => return Some(member.refused(session, service, error).await),
-        };
+        let screening = Screening::new(session, policies, &service.key.namespace, &inherited).await;
+        let Screened { service: input, mutations, translation } =
+            match screening.run(&service).await {
+                Ok(screened) => screened?,
+                Err(error) => return Some(member.refused(session, service, error).await),
+            };
 
         let group = translation.group.unwrap_or_else(|| member.subject.key.to_string());
         let moves = member.subject.record.is_some() && group != member.group;
@@ -104,15 +128,15 @@ impl Member {
             // It leaves its old group first, and joins the new one once its record is gone.
             Some(_) if moves => member,
             Some(desired) => Self {
-                input: service,
+                input,
+                mutations,
                 goal: Goal::Serve(desired.spec),
                 summary: Some(desired.summary),
                 ..member
             },
             None => {
-                let errors = member.diagnostics.iter().filter(|it| it.severity == Severity::Error);
-                let reasons: Vec<_> = errors.map(Diagnostic::line).collect();
-                member.refused(session, service, Error::Input(reasons.join("; "))).await
+                let reason = refusal(&member.diagnostics);
+                member.refused(session, service, reason).await
             }
         })
     }
@@ -124,15 +148,16 @@ impl Member {
         if let Some(accepted) =
             member.subject.record.as_ref().and_then(|record| record.accepted.as_ref())
         {
-            let kept = Arc::new(Service {
-                input: accepted.on_ports_of(&service.input),
-                ..Service::clone(&service)
-            });
+            let mutations = member.subject.accepted_mutations().to_vec();
+            let kept =
+                Service { input: accepted.on_ports_of(&service.input), ..Service::clone(&service) };
+            let kept = Arc::new(kept.effective(&mutations, &member.inherited));
             if let Ok(Some(Translation { desired: Some(desired), .. })) =
                 translate(session, kept.clone()).await
             {
                 return Self {
                     input: kept,
+                    mutations,
                     goal: Goal::Serve(desired.spec),
                     summary: Some(desired.summary),
                     ..member
@@ -143,13 +168,21 @@ impl Member {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.diagnostics.iter().filter(|it| it.severity == Severity::Warning)
+        self.diagnostics.iter().filter(|it| it.severity == Severity::Warning && !is_audit(it))
+    }
+
+    pub fn audits(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.diagnostics.iter().filter(|it| is_audit(it))
+    }
+
+    pub fn mapping(&self, module: &Module) -> Mapping {
+        Mapping { mutations: self.mutations.clone(), ..module.mapping.clone() }
     }
 
     /// The same member, with nothing to do but follow the Nodes.
     pub fn following_nodes(&self) -> Option<Self> {
-        let input =
-            self.subject.staying_service().filter(|_| self.goal != Goal::FollowNodes)?.clone();
+        let service = self.subject.staying_service().filter(|_| self.goal != Goal::FollowNodes)?;
+        let input = Arc::new(service.effective(self.subject.accepted_mutations(), &self.inherited));
         Some(Self { input, goal: Goal::FollowNodes, ..self.clone() })
     }
 
@@ -160,6 +193,7 @@ impl Member {
             module: module.to_owned(),
             group: self.group.clone(),
             class: self.input.input.class.clone(),
+            inherited: self.inherited.clone(),
             ..Record::default()
         })
     }

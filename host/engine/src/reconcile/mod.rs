@@ -9,6 +9,7 @@ mod node_reports;
 mod pass;
 mod preview;
 mod publish;
+pub mod screening;
 mod status;
 mod subject;
 
@@ -16,19 +17,20 @@ use std::sync::Arc;
 
 pub use gate::Decision;
 pub use live::{LivePass, Next, Passed};
-pub use member::translate;
 pub use pass::Conclusion;
 pub use preview::preview;
 pub use subject::{GroupId, Routing, Subject};
 
 use crate::cloud::Locks;
 use crate::cluster::{Caches, Events, Records};
+use crate::modules::policy::Policies;
 
 /// All that a pass reads.
 pub struct World {
     pub caches: Arc<Caches>,
     pub records: Records,
     pub routing: Routing,
+    pub policies: Policies,
 }
 
 /// All that a pass needs in order to write. A preview has none.

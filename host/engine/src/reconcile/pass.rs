@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use super::gate::{Decided, Gate, MOST_MEMO_BYTES};
-use super::member::{Member, may_set};
+use super::member::{Member, may_set, refusal};
 use super::{Decision, Subject, World, Writer, hold};
 use crate::model::wit::{Change, Error, Outcome, Report};
 use crate::model::{KUBELET_CONDITIONS, names};
+use crate::modules::policy::PolicySet;
 use crate::modules::{Module, Session};
 use crate::sandbox::{self, Inventory};
 
@@ -58,6 +59,7 @@ impl Conclusion {
 pub struct Pass {
     pub world: Arc<World>,
     pub session: Session,
+    pub policies: PolicySet,
     pub inventory: Option<Arc<Inventory>>,
     pub module_paused: bool,
     /// None for a preview.
@@ -77,7 +79,8 @@ impl Pass {
 
     async fn unedited_plan(&self, member: &Member) -> Option<Vec<Change>> {
         let subject = hold::unedited(member, &self.session.module)?;
-        let unedited = Member::prepare(&self.session, &self.world.routing, subject).await?;
+        let unedited =
+            Member::prepare(&self.session, &self.world.routing, &self.policies, subject).await?;
         let preview = Self { writer: None, ..self.clone() };
         let conclusion = Box::pin(preview.reconcile(vec![(unedited, None)])).await.0.pop()?;
         Some(conclusion.decided?.proposal.changes)
@@ -94,7 +97,8 @@ impl Pass {
         let gate = Arc::new(Gate {
             world: self.world.clone(),
             writer: self.writer.clone(),
-            module: self.session.module.clone(),
+            session: self.session.clone(),
+            policies: self.policies.clone(),
             module_paused: self.module_paused,
             decided: Mutex::new(vec![None; members.len()]),
             members,
@@ -126,8 +130,16 @@ impl Pass {
             })
             .unwrap_or_else(|error| vec![Report::new(Outcome::Stopped(error)); count]);
         let conclusions = gate.members.into_iter().zip(gate.decided.into_inner()).zip(reports);
-        let conclusions = conclusions.map(|(((member, _), decided), report)| {
-            let report = checked(report, decided.as_ref(), &gate.module);
+        let conclusions = conclusions.map(|(((mut member, _), decided), report)| {
+            if let Some(decided) = &decided {
+                let mut objections = decided.objections.clone();
+                objections.retain(|it| !member.diagnostics.contains(it));
+                member.diagnostics.extend(objections);
+                if decided.decision == Decision::Denied {
+                    member.refusal = Some(refusal(&member.diagnostics));
+                }
+            }
+            let report = checked(report, decided.as_ref(), &gate.session.module);
             Conclusion {
                 member,
                 decided,

@@ -21,14 +21,23 @@ pub async fn preview(
     inventory: Option<Arc<Inventory>>,
     subjects: Vec<Subject>,
 ) -> Result<Vec<Conclusion>, Error> {
+    let policies = world.policies.current().await;
     let session = module.session(&world.caches).await?;
-    let pass =
-        Pass { world: world.clone(), session, inventory, module_paused: false, writer: None };
+    let pass = Pass {
+        world: world.clone(),
+        session,
+        policies,
+        inventory,
+        module_paused: false,
+        writer: None,
+    };
 
     let mut conclusions = Vec::new();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     let prepare = |pass: Pass, subject: Subject| async move {
-        Member::prepare(&pass.session, &pass.world.routing, subject.clone()).await.ok_or(subject)
+        Member::prepare(&pass.session, &pass.world.routing, &pass.policies, subject.clone())
+            .await
+            .ok_or(subject)
     };
     for prepared in side_by_side(&pass, subjects, prepare).await {
         match prepared {

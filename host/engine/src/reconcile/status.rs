@@ -58,10 +58,14 @@ impl Status<'_> {
             .as_ref()
             .ok()
             .map(|module| Condition::new("True", "Serving", &module.title()));
+        let audits: Vec<_> = self.conclusion.member.audits().map(Diagnostic::line).collect();
+        let audit =
+            (!audits.is_empty()).then(|| Condition::new("True", "Findings", &audits.join("; ")));
         let ours = [
             (names::READY_CONDITION, Some(self.ready(service))),
             (names::MODULE_CONDITION, module),
             (names::WARNINGS_CONDITION, warnings),
+            (names::AUDIT_CONDITION, audit),
             (names::PAUSED_CONDITION, paused),
         ];
         service

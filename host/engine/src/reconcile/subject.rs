@@ -6,7 +6,9 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::World;
-use crate::model::{Grant, Key, Record, Service, names};
+use super::screening::inheritable;
+use crate::model::wit::Mutation;
+use crate::model::{Description, Grant, Key, Pairs, Record, Service, names};
 
 /// Either part may be missing, and the record may be that of an earlier Service of the name.
 #[derive(Clone)]
@@ -143,6 +145,18 @@ impl Subject {
         })
     }
 
+    /// What a vendor's controller may have written back. Only one that has served a Service
+    /// leaves it an address and no record.
+    pub fn inherited(&self, description: &Description) -> Pairs {
+        match (&self.record, self.own_service()) {
+            (Some(record), _) => record.inherited.clone(),
+            (None, Some(service)) if !service.ingress.is_empty() => {
+                inheritable(service, description)
+            }
+            (None, _) => Pairs::new(),
+        }
+    }
+
     /// Whether someone is waiting for it: it is new, changed or leaving.
     pub fn is_fresh(&self) -> bool {
         let changed = |service: &Arc<Service>| {
@@ -153,6 +167,11 @@ impl Subject {
         self.staying_service().is_none_or(changed)
     }
 
+    pub(super) fn accepted_mutations(&self) -> &[Mutation] {
+        let mapping = self.record.as_ref().and_then(|record| record.mapping.as_ref());
+        mapping.map_or(&[], |mapping| &mapping.mutations)
+    }
+
     /// The Service with its last accepted input, made up from the record if it is gone.
     pub(super) fn as_accepted(&self) -> Arc<Service> {
         let uid = self.record.as_ref().map(|record| record.uid.clone()).unwrap_or_default();
@@ -161,6 +180,8 @@ impl Subject {
         if let Some(accepted) = self.record.as_ref().and_then(|record| record.accepted.clone()) {
             service.input = accepted;
         }
-        Arc::new(service)
+        let inherited =
+            self.record.as_ref().map(|record| record.inherited.clone()).unwrap_or_default();
+        Arc::new(service.effective(self.accepted_mutations(), &inherited))
     }
 }

@@ -92,6 +92,11 @@ impl Host for State {
         Ok(self.cloud()?.locks.is_none_or(|locks| locks.try_take(&mut self.locks, id)))
     }
 
+    async fn is_locked(&mut self, id: String) -> Result<bool> {
+        self.spend_requests(1)?;
+        Ok(self.cloud()?.locks.is_some_and(|locks| locks.is_anothers(&self.locks, &id)))
+    }
+
     async fn uuid(&mut self) -> Result<String> {
         Ok(uuid::Uuid::new_v4().to_string())
     }

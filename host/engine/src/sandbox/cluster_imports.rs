@@ -160,6 +160,7 @@ impl HostService for State {
         created: Option<i64> = service.created;
         labels: Vec<(String, String)> = pairs(&service.input.labels);
         annotations: Vec<(String, String)> = pairs(&service.input.annotations);
+        yielding_annotations: Vec<String> = service.yielding.clone();
         finalizers: Vec<String> = service.finalizers.iter().cloned().collect();
         class: Option<String> = service.input.class.clone();
         selector: Vec<(String, String)> = pairs(&service.input.selector);

@@ -1,70 +1,18 @@
-//! Compiles a component and calls its exports.
+//! Calls a component's exports.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use wasmtime::Store;
-use wasmtime::component::{HasSelf, Linker};
 
+use super::bindings::SubjectHandle;
 use super::bindings::exports::wasm_ccm::module::mapping;
-use super::bindings::{Provider, ProviderPre, SubjectHandle};
-use super::compiler;
-use super::limits::{self, Clock};
+use super::linking::{Linked, Sandbox, SharedCode};
 use super::state::{Access, State};
-use crate::model::wit::{Error, Goal, InventoryItem, Presence, Report, Translation};
+use super::{Review, limits};
+use crate::model::wit::{
+    Error, Goal, InventoryItem, Mutation, Presence, Report, Translation, Violation,
+};
 use crate::model::{Service, clip};
-
-const INTERFACE: &str = "wasm-ccm:module/mapping";
-const WIT_VERSION: &str = "0.1";
-
-pub struct Sandbox {
-    linker: Linker<State>,
-    clock: Clock,
-    cpu_limit: Duration,
-}
-
-impl Sandbox {
-    pub fn new(cpu_limit: Duration) -> Result<Arc<Self>> {
-        let engine = compiler::engine()?;
-        let mut linker = Linker::new(&engine);
-        Provider::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        Ok(Arc::new(Self { linker, clock: Clock::start(&engine), cpu_limit }))
-    }
-
-    /// Runs on a thread of its own, so that passes go on meanwhile.
-    pub async fn compile(self: &Arc<Self>, wasm: Arc<[u8]>) -> Result<Guest> {
-        let sandbox = self.clone();
-        let compile = move || {
-            let prepared = sandbox.prepare(&wasm);
-            crate::memory::release();
-            prepared.map(|prepared| Guest { sandbox, prepared })
-        };
-        tokio::task::spawn_blocking(compile).await?
-    }
-
-    fn prepare(&self, wasm: &[u8]) -> Result<ProviderPre<State>> {
-        let engine = self.linker.engine();
-        ensure!(wasm.starts_with(b"\0asm"), "it is not WebAssembly");
-        ensure!(!wasm.starts_with(b"\0asm\x01"), "it is a core module, not a component");
-        let component = compiler::compile(engine, wasm)?;
-
-        let signature = component.component_type();
-        let version = signature
-            .exports(engine)
-            .find_map(|(name, _)| name.strip_prefix(INTERFACE)?.strip_prefix('@'));
-        let version = version.with_context(|| format!("it does not export {INTERFACE}"))?;
-        ensure!(
-            version.strip_prefix(WIT_VERSION).is_some_and(|patch| patch.starts_with('.')),
-            "it was built for WIT version {version}, and this controller takes {WIT_VERSION}.x"
-        );
-        self.linker
-            .instantiate_pre(&component)
-            .and_then(ProviderPre::new)
-            .map_err(|cause| anyhow!("it does not fit this controller's WIT: {cause:#}"))
-    }
-}
 
 /// A subject as a pass hands it to the module.
 pub struct Member {
@@ -78,19 +26,39 @@ pub struct Member {
 /// A compiled component.
 #[derive(Clone)]
 pub struct Guest {
-    sandbox: Arc<Sandbox>,
-    prepared: ProviderPre<State>,
+    pub(super) sandbox: Arc<Sandbox>,
+    pub(super) code: Arc<SharedCode>,
 }
 
 /// Runs `$body` on a fresh instance. A macro, since an async closure cannot promise `Send`.
 macro_rules! call {
-    ($guest:ident, $export:literal, $access:expr, |$mapping:ident, $store:ident| $body:expr) => {{
+    ($guest:ident, $export:literal, $access:expr, |mapping: $exports:ident, $store:ident| $body:expr) => {
+        call!(
+            Provider,
+            wasm_ccm_module_mapping,
+            $guest,
+            $export,
+            State::new($access),
+            $exports,
+            $store,
+            $body
+        )
+    };
+    ($guest:ident, $export:literal, $review:expr, |rules: $exports:ident, $store:ident| $body:expr) => {{
+        let mut state = State::new(None);
+        state.review = $review;
+        call!(Policy, wasm_ccm_module_rules, $guest, $export, state, $exports, $store, $body)
+    }};
+    ($kind:ident, $interface:ident, $guest:ident, $export:literal, $state:expr, $exports:ident, $store:ident, $body:expr) => {{
+        let Some(Linked::$kind(prepared)) = $guest.code.get() else {
+            return Err(Error::Bug(format!("the module has no {}", $export)));
+        };
         let _ticking = $guest.sandbox.clock.tick_during_call();
-        let mut store = $guest.store($access);
+        let mut store = $guest.store($state);
         let run = async {
             let $store = &mut store;
-            let instance = $guest.prepared.instantiate_async(&mut *$store).await?;
-            let $mapping = instance.wasm_ccm_module_mapping();
+            let instance = prepared.instantiate_async(&mut *$store).await?;
+            let $exports = instance.$interface();
             $body.await
         };
         let result = tokio::time::timeout(limits::WALL_TIME, run).await;
@@ -99,8 +67,42 @@ macro_rules! call {
 }
 
 impl Guest {
+    pub fn is_policy(&self) -> bool {
+        matches!(self.code.get(), Some(Linked::Policy(_)))
+    }
+
     pub async fn describe(&self) -> Result<String, Error> {
-        call!(self, "describe", None, |mapping, store| mapping.call_describe(store))
+        match self.is_policy() {
+            true => call!(self, "describe", None, |rules: it, store| it.call_describe(store)),
+            false => call!(self, "describe", None, |mapping: it, store| it.call_describe(store)),
+        }
+    }
+
+    pub async fn check_settings(&self, review: Review) -> Result<Result<(), String>, Error> {
+        call!(self, "check-settings", Some(review), |rules: it, store| it
+            .call_check_settings(store))
+    }
+
+    pub async fn mutate(
+        &self,
+        review: Review,
+        service: Arc<Service>,
+    ) -> Result<Vec<Mutation>, Error> {
+        call!(self, "mutate", Some(review), |rules: it, store| {
+            let subject = store.data_mut().table.push(SubjectHandle(Some(service)))?;
+            it.call_mutate(store, subject)
+        })
+    }
+
+    pub async fn validate(
+        &self,
+        review: Review,
+        service: Arc<Service>,
+    ) -> Result<Vec<Violation>, Error> {
+        call!(self, "validate", Some(review), |rules: it, store| {
+            let subject = store.data_mut().table.push(SubjectHandle(Some(service)))?;
+            it.call_validate(store, subject)
+        })
     }
 
     pub async fn translate(
@@ -108,9 +110,9 @@ impl Guest {
         access: Access,
         service: Arc<Service>,
     ) -> Result<Option<Translation>, Error> {
-        call!(self, "translate", Some(access), |mapping, store| {
+        call!(self, "translate", Some(access), |mapping: it, store| {
             let subject = store.data_mut().table.push(SubjectHandle(Some(service)))?;
-            mapping.call_translate(store, subject)
+            it.call_translate(store, subject)
         })
     }
 
@@ -120,29 +122,29 @@ impl Guest {
         members: Vec<Member>,
     ) -> Result<Vec<Report>, Error> {
         let mut handed = Vec::new();
-        call!(self, "reconcile", Some(access), |mapping, store| {
+        call!(self, "reconcile", Some(access), |mapping: it, store| {
             for Member { service, goal, memo, unfinished } in members {
                 let subject = store.data_mut().table.push(SubjectHandle(service))?;
                 handed.push(mapping::Member { subject, goal, memo, unfinished });
             }
-            mapping.call_reconcile(store, &handed)
+            it.call_reconcile(store, &handed)
         })
     }
 
     pub async fn configure(&self, access: Access) -> Result<Vec<(String, String)>, Error> {
-        call!(self, "configure", Some(access), |mapping, store| mapping.call_configure(store))?
+        call!(self, "configure", Some(access), |mapping: it, store| it.call_configure(store))?
     }
 
     pub async fn survey(&self, access: Access) -> Result<Vec<InventoryItem>, Error> {
-        call!(self, "survey", Some(access), |mapping, store| mapping.call_survey(store))?
+        call!(self, "survey", Some(access), |mapping: it, store| it.call_survey(store))?
     }
 
     pub async fn instances(&self, access: Access) -> Result<Vec<Presence>, Error> {
-        call!(self, "instances", Some(access), |mapping, store| mapping.call_instances(store))?
+        call!(self, "instances", Some(access), |mapping: it, store| it.call_instances(store))?
     }
 
-    fn store(&self, access: Option<Access>) -> Store<State> {
-        let mut store = Store::new(self.prepared.engine(), State::new(access));
+    fn store(&self, state: State) -> Store<State> {
+        let mut store = Store::new(self.sandbox.linker.engine(), state);
         let cpu_limit = self.sandbox.cpu_limit;
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(limits::OUTPUT_BYTES);

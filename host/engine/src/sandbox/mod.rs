@@ -5,9 +5,13 @@ mod cluster_imports;
 pub mod compiler;
 mod guest;
 mod limits;
+mod linking;
+mod review_imports;
 mod state;
 
-pub use guest::{Guest, Member, Sandbox};
+pub use guest::{Guest, Member};
+pub use linking::Sandbox;
+pub use review_imports::Review;
 pub use state::{Access, CloudAccess, Gate, Inventory};
 
 mod bindings {
@@ -29,4 +33,18 @@ mod bindings {
             "wasm-ccm:module/cluster.subject": SubjectHandle,
         },
     });
+
+    pub mod policy {
+        wasmtime::component::bindgen!({
+            path: "../../wit",
+            world: "policy",
+            imports: { default: trappable },
+            exports: { default: async },
+            with: {
+                "wasm-ccm:module/types": crate::model::wit,
+                "wasm-ccm:module/cluster": super::wasm_ccm::module::cluster,
+                "wasm-ccm:module/debug": super::wasm_ccm::module::debug,
+            },
+        });
+    }
 }

@@ -69,8 +69,9 @@ impl Inventory {
 }
 
 pub(super) struct State {
-    /// None during `describe`.
+    /// None during `describe`, and for a policy.
     access: Option<Access>,
+    pub review: Option<super::Review>,
     pub table: ResourceTable,
     pub memory: MemoryBudget,
     pub locks: Held,
@@ -91,6 +92,7 @@ impl State {
         table.set_max_capacity(limits::HANDLES);
         Self {
             access,
+            review: None,
             table,
             memory: MemoryBudget::default(),
             locks: Held::default(),
@@ -108,7 +110,7 @@ impl State {
     pub fn access(&self) -> Result<&Access> {
         match &self.access {
             Some(access) => Ok(access),
-            None => bail!("it read the cluster in describe"),
+            None => bail!("it reached beyond its subject in describe, or as a policy"),
         }
     }
 

@@ -67,7 +67,12 @@ impl Provider for Unruly {
         }
         let spec = String::new();
         let summary = Summary { public: false, listeners: Vec::new(), source_ranges: Vec::new() };
-        Some(Translation { group: service.annotations.get("group").cloned(), spec, summary })
+        Some(Translation {
+            group: service.annotations.get("group").cloned(),
+            spec,
+            summary,
+            fragile: Vec::new(),
+        })
     }
 
     fn observe(member: &Member<String>, context: Context) -> Result<String> {

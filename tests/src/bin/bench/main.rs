@@ -2,6 +2,7 @@
 //! `docs/performance.md` has the method and the figures.
 
 mod rig;
+mod webhook;
 
 use std::collections::HashSet;
 use std::thread::{scope, sleep};
@@ -43,6 +44,7 @@ enum Benchmark {
     Swap,
     ManySwaps,
     Translate,
+    Webhook,
 }
 
 fn main() {
@@ -68,6 +70,7 @@ fn main() {
             Benchmark::Swap => swap(&options),
             Benchmark::ManySwaps => many_swaps(&options),
             Benchmark::Translate => translate(),
+            Benchmark::Webhook => webhook::run(),
         }
     }
 }

@@ -256,7 +256,7 @@ impl Keeper {
             Some(compiled) => Ok(Compiled { origin: package.origin.clone(), ..compiled }),
             None => Compiled::new(&self.tools.sandbox, package)
                 .await
-                .and_then(|it| it.named(&self.name)),
+                .and_then(|it| it.provider(&self.name)),
         };
         self.compiled = compiled.as_ref().ok().cloned();
         compiled.map_err(|cause| format!("{cause:#}"))
