@@ -71,6 +71,7 @@ fn kubectl_apply_is_rejected_or_warned_at_once() {
 fn only_an_edit_that_adds_a_problem_is_blocked() {
     let stage = Stage::with_nodes(1);
     left_by_vendor(&stage, "taken", json!({}), json!({}));
+    stage.create("flawed", merged(ports(&[(25, 30025)]), civo("protocol", "gopher")));
     let (_controller, _) = stage.start_with_webhook(&[]);
     let ssh = ports(&[(22, 30022)]);
     apply(&stage, "ssh", ssh.clone()).exits(0);
@@ -79,6 +80,7 @@ fn only_an_edit_that_adds_a_problem_is_blocked() {
     stage.policy("allowed-ports", json!({}));
     until(|| complaint(&stage, ports(&[(23, 30023)])), |it| it.contains("allowed-ports"));
 
+    stage.edit("flawed", civo("protocol", Value::Null));
     // The controller's own status edit gets through.
     stage.reaches("ssh", "Refused");
     let labelled =

@@ -11,6 +11,7 @@ use crate::modules::Session;
 use crate::modules::policy::{Mode, Policy};
 use crate::sandbox::{Guest, Review};
 
+pub const VIOLATION: &str = "PolicyViolation";
 /// The reason of a diagnostic that says that a policy could not judge.
 pub const UNAVAILABLE: &str = "PolicyUnavailable";
 /// The reason of a diagnostic that is only put on record.
@@ -126,7 +127,7 @@ impl<'a> Screening<'a> {
                             "{verdict} the policy {}: {}. Remedy: {}",
                             policy.name, it.reason, it.remedy
                         );
-                        diagnostic(policy, it.field, &message, "PolicyViolation")
+                        diagnostic(policy, it.field, &message, VIOLATION)
                     }))
                 }
                 Err(error) => said.push(unavailable(policy, error.message())),
@@ -201,7 +202,7 @@ fn not_made(policy: &Policy, mutation: &Mutation) -> Diagnostic {
         policy,
         mutation.key.clone(),
         &format!("if enforced, the policy {} would {change}", policy.name),
-        "PolicyViolation",
+        VIOLATION,
     )
 }
 

@@ -3,7 +3,7 @@
 use super::Webhook;
 use crate::model::wit::{Desired, Diagnostic, Severity, Translation};
 use crate::model::{Pairs, Service};
-use crate::reconcile::screening::{self, AUDIT, Screening, UNAVAILABLE};
+use crate::reconcile::screening::{self, AUDIT, Screening, UNAVAILABLE, VIOLATION};
 
 #[derive(Default)]
 pub struct Verdict {
@@ -66,7 +66,12 @@ impl Webhook {
 
 /// Only a problem that this edit adds denies it.
 fn sort(now: &Translation, before: Option<&Translation>) -> Verdict {
-    let is_new = |it: &Diagnostic| before.is_none_or(|before| !before.diagnostics.contains(it));
+    let is_policys =
+        |it: &Diagnostic| matches!(it.reason.as_deref(), Some(VIOLATION | UNAVAILABLE));
+    let had = before.map_or(&[][..], |before| &before.diagnostics);
+    // No policy sees what the provider refuses, so mending that may bring an old violation to light.
+    let was_unjudged = had.iter().any(|it| it.severity == Severity::Error && !is_policys(it));
+    let is_new = |it: &Diagnostic| !(had.contains(it) || (was_unjudged && is_policys(it)));
     let mut verdict = Verdict::default();
     for diagnostic in &now.diagnostics {
         let list = match diagnostic.reason.as_deref() {
