@@ -10,6 +10,10 @@
   settings: {rules: [{expression: "namespaceLabels['kubernetes.io/metadata.name'].matches('^def')"}]}
   civo: {}
   gce: {}
+- name: macros and precedence
+  settings: {rules: [{expression: "has(service.labels.a) ? false : summary.ports.map(p, p.port * 2 + 1).filter(n, n > 1) == [161]"}]}
+  civo: {}
+  gce: {}
 - name: a rule that cannot be evaluated denies
   settings: {rules: [{expression: "service.labels.team == 'a'"}]}
   civo: {denied: could not be evaluated}

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cel::{Context, Env, Program, Value};
+use cel::parser::{Expression, PrattParser};
+use cel::{Context, Env, ParseErrors, Value};
 use serde::Deserialize;
 use serde_json::json;
 use wasm_ccm_sdk::policy::{Exposure, Policy, Review};
@@ -25,6 +26,13 @@ struct Rule {
     remedy: Option<String>,
 }
 
+impl Rule {
+    /// Each call parses anew, and the default parser takes over a millisecond to warm up.
+    fn parse(&self) -> Result<Expression, ParseErrors> {
+        PrattParser::new().parse(&self.expression)
+    }
+}
+
 wasm_ccm_sdk::export_policy!(Cel);
 
 impl Policy for Cel {
@@ -43,11 +51,8 @@ impl Policy for Cel {
     }
 
     fn check(&self) -> Result<(), String> {
-        let env = Env::stdlib();
         for (index, rule) in self.rules.iter().enumerate() {
-            let program = env
-                .compile(&rule.expression)
-                .map_err(|cause| format!("rules[{index}]: {cause}"))?;
+            let program = rule.parse().map_err(|cause| format!("rules[{index}]: {cause}"))?;
             // The variable of a macro, such as the `p` of `all(p, …)`, is listed too.
             let is_bound = |name: &str| {
                 rule.expression.replace(char::is_whitespace, "").contains(&format!("({name},"))
@@ -77,26 +82,22 @@ impl Policy for Cel {
         if self.rules.is_empty() {
             return Vec::new();
         }
-        let env = Arc::new(Env::stdlib());
-        let programs: Vec<Program> = self
-            .rules
-            .iter()
-            .map(|rule| env.compile(&rule.expression).expect("it was checked"))
-            .collect();
-        let mut context = Context::with_env(env);
+        let programs: Vec<_> =
+            self.rules.iter().map(|rule| rule.parse().expect("it was checked")).collect();
+        let mut context = Context::with_env(Arc::new(Env::stdlib()));
         for name in VARIABLES
             .into_iter()
             .filter(|name| programs.iter().any(|program| program.references().has_variable(name)))
         {
             context.add_variable_from_value(name, to_cel(variable(name, review, exposure)));
         }
-        let judge = |(rule, program): (&Rule, &Program)| {
+        let judge = |(rule, program): (&Rule, &Expression)| {
             let reason = rule
                 .message
                 .clone()
                 .unwrap_or_else(|| format!("it fails the rule {}", rule.expression.trim()));
             // A rule that cannot be evaluated must not let everything through.
-            let reason = match program.execute(&context) {
+            let reason = match Value::resolve(program, &context) {
                 Ok(Value::Bool(true)) => return None,
                 Ok(Value::Bool(false)) => reason,
                 Ok(_) => format!("{reason} (the rule gave neither true nor false)"),
