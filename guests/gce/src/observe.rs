@@ -49,11 +49,6 @@ pub struct Observed {
 pub fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {
     let api = Api::new(context);
     let mut observed = Observed::new(member, &api)?;
-    // Google shows a resource before it may be used, so a new load balancer's writes would fail.
-    let attaches = || observed.wanted.iter().any(|it| observed.names.is_shared(&it.path()));
-    if member.service.ingress.is_empty() && attaches() && context.cloud.is_locked(BUILD_LOCK) {
-        return Err(being_built());
-    }
     if member.unfinished {
         await_operations(&observed.names, &api)?;
     }
@@ -72,6 +67,11 @@ pub fn observe(member: &Member<Spec>, context: Context) -> Result<Observed> {
         Backends::new(context.cluster, &api.place, is_internal(rule), &mut Diagnostics::default());
     if let Goal::FollowNodes = member.goal {
         return observed.read_groups_to_follow(&api).map(|()| observed);
+    }
+    // Google shows a resource before it may be used, so a new load balancer's writes would fail.
+    let attaches = || observed.wanted.iter().any(|it| observed.names.is_shared(&it.path()));
+    if member.service.ingress.is_empty() && attaches() && context.cloud.is_locked(BUILD_LOCK) {
+        return Err(being_built());
     }
     if let Goal::Serve(spec) = &member.goal {
         observed.keep_defaults(&spec.defaults);

@@ -231,6 +231,8 @@ fn each_provider_fits_plain_apply_and_its_annotations_are_explained_and_in_the_m
         for annotation in described["annotations"].as_array().unwrap() {
             let key = annotation["key"].as_str().unwrap();
             assert!(text.contains(key) && text.contains(annotation["meaning"].as_str().unwrap()));
+            let portable = include_str!("../../../docs/policies.md");
+            let manual = if key.starts_with("wasm-ccm.dev/") { portable } else { manual };
             assert!(manual.contains(&format!("{}`", key.rsplit('/').next().unwrap())), "{key}");
         }
     }

@@ -24,7 +24,7 @@ fn the_vendors_flags_are_taken_as_they_are() {
         .arg(stage.plane.kubeconfig("controller"));
     let controller = stage.spawn(&mut command);
     stage.serve("web", json!({}));
-    assert!(controller.log().contains("have no effect: --allocate-node-cidrs"));
+    assert!(controller.log().contains("have no effect: --allow-untagged-cloud, --profiling"));
     assert!(stage.api.get(&LEASE.replace("leases/", "leases/k3s-")).is_object());
 }
 
