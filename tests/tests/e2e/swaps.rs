@@ -73,9 +73,10 @@ fn a_pass_in_flight_ends_on_the_old_module_and_no_edit_is_lost() {
     stage.edit("web", civo("server-timeout", "7m"));
     drop(stall);
     is_served_by(&stage, "web", "retunes");
-    let balancer = stage.balancer("web");
-    assert_eq!(balancer["options"], json!({"client_timeout": "5m", "server_timeout": "7m"}));
-    assert_eq!(balancer["algorithm"], "least_connections");
+    // The watch may bring the edit after the new module's first pass.
+    let options = json!({"client_timeout": "5m", "server_timeout": "7m"});
+    until_eq(|| stage.balancer("web")["options"].take(), options);
+    assert_eq!(stage.balancer("web")["algorithm"], "least_connections");
     assert!(!stage.events("web").concat().contains("Warning"));
 }
 
